@@ -1,0 +1,111 @@
+//! All that is computed from a trace, for every output to share.
+
+use crate::{
+    event::{Nanos, SECOND, Source},
+    finding::{self, Finding, Severity},
+    recording::Trace,
+    text::{self, duration, plural},
+    timeline::{
+        PodStep, RunStep, Timeline,
+        path::{CriticalPath, Goal, SegmentKind},
+    },
+};
+
+/// A shorter segment is not worth a place in the verdict.
+const NOTABLE: Nanos = 5 * SECOND;
+
+pub struct Analysis<'a> {
+    pub timeline: Timeline<'a>,
+    pub path: CriticalPath<'a>,
+    pub findings: Vec<Finding<'a>>,
+    pub verdict: String,
+}
+
+impl<'a> Analysis<'a> {
+    /// `now_ns` extends a recording that is still being made.
+    pub fn of(trace: &'a Trace, now_ns: Option<Nanos>) -> Self {
+        let timeline = Timeline::build(trace, now_ns);
+        let (path, findings) = (CriticalPath::of(&timeline), finding::find(&timeline));
+        let why =
+            cause(&findings, &path).or_else(|| longest_wait(&path)).map(|why| format!("; {why}"));
+        let verdict = format!("{}{}.", outcome(&timeline, &path), why.unwrap_or_default());
+        Self { timeline, path, findings, verdict }
+    }
+}
+
+fn outcome(timeline: &Timeline<'_>, path: &CriticalPath<'_>) -> String {
+    let Some(run) = timeline.runs.last() else {
+        return "No kubelet has run during this recording".to_owned();
+    };
+    if timeline.first_start().is_none() {
+        return format!(
+            "The start was not seen: the kubelet had been up for {}",
+            duration(timeline.start_ns - run.exec.at_ns)
+        );
+    }
+    let after = |at_ns: Nanos| duration(at_ns - timeline.origin_ns());
+    let so_far = after(timeline.end_ns);
+    let is_unstarted =
+        |pod: &&crate::timeline::Pod<'_>| !pod.inherited && pod.at(PodStep::Started).is_none();
+    let unstarted = timeline.pods_of(timeline.runs.len() - 1).filter(is_unstarted).count();
+    let can_tell = !run.logs.is_empty()
+        || timeline.sources.get(&Source::Api).is_some_and(|api| api.available)
+        || run.at(RunStep::HealthzOk).is_none();
+    match (path.reached, run.exit) {
+        (Some((Goal::NodeReady, at_ns)), _) => format!("Ready after {}", after(at_ns)),
+        (Some((Goal::PodsStarted(pods), at_ns)), _) => {
+            format!("{} started after {}", plural(pods, "static pod"), after(at_ns))
+        }
+        (Some((Goal::Healthy, at_ns)), _) => format!("The kubelet was up after {}", after(at_ns)),
+        (None, Some((event, exit))) => {
+            format!("The kubelet {} after {}", text::exit(exit), after(event.at_ns))
+        }
+        (None, None) if !run.is_standalone() => format!(
+            "{} after {so_far}",
+            if can_tell { "Not Ready" } else { "Not seen to be Ready" }
+        ),
+        (None, None) if unstarted > 0 => {
+            format!("{} not started after {so_far}", plural(unstarted, "static pod"))
+        }
+        (None, None) => format!("The kubelet is still starting after {so_far}"),
+    }
+}
+
+fn cause(findings: &[Finding<'_>], path: &CriticalPath<'_>) -> Option<String> {
+    let came_later = |finding: &Finding<'_>| {
+        finding
+            .lost
+            .zip(path.reached)
+            .is_some_and(|((from_ns, _), (_, goal_ns))| from_ns >= goal_ns)
+    };
+    let warnings = findings.iter().filter(|finding| finding.severity >= Severity::Warning);
+    let finding = warnings.min_by_key(|finding| came_later(finding))?;
+    Some(match finding.lost_ns() {
+        _ if came_later(finding) => format!("later, {}", finding.cause),
+        Some(lost_ns) => format!("{} were lost because {}", duration(lost_ns), finding.cause),
+        None => finding.cause.clone(),
+    })
+}
+
+fn longest_wait(path: &CriticalPath<'_>) -> Option<String> {
+    if let Some(last) =
+        path.segments.last().filter(|last| path.reached.is_none() && last.kind == SegmentKind::Wait)
+    {
+        return Some(format!("waiting for {}", last.label));
+    }
+    let unexplained_ns = path.total_ns(SegmentKind::Unexplained);
+    let longest = path
+        .segments
+        .iter()
+        .filter(|segment| segment.kind == SegmentKind::Wait)
+        .max_by_key(|segment| segment.duration_ns());
+    match longest.filter(|longest| longest.duration_ns() >= NOTABLE.max(unexplained_ns)) {
+        Some(longest) => Some(format!(
+            "the longest wait was {}, for {}",
+            duration(longest.duration_ns()),
+            longest.label
+        )),
+        None => (unexplained_ns >= NOTABLE)
+            .then(|| format!("{} are unexplained", duration(unexplained_ns))),
+    }
+}

@@ -1,0 +1,194 @@
+//! `attach` and `record`.
+
+use std::{
+    collections::BTreeSet,
+    io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+
+use super::{
+    CHECK_FAILED,
+    args::Capture,
+    console,
+    feed::Feed,
+    stop::{self, Stop, Stopper},
+};
+use crate::{
+    analysis::Analysis,
+    finding::Severity,
+    kubelet::paths,
+    output::{describe, json, report, summary},
+    session::{Finished, Live, Options, Session, output_file},
+    source::clock,
+    text::{count, printable},
+    tui,
+};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+fn is_json(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+}
+
+fn start(
+    output: Option<PathBuf>,
+    capture: Capture,
+    live: Option<&mut Live>,
+) -> Result<(Session, Stopper)> {
+    let Capture {
+        targets,
+        manifest_dir,
+        probes,
+        kubelet_log,
+        no_api,
+        until,
+        timeout,
+        duration,
+        max_size,
+        force,
+        command,
+    } = capture;
+    stop::check_command(&command)?;
+    for (index, probe) in probes.iter().enumerate() {
+        if probes[..index].iter().any(|earlier| earlier.url == probe.url) {
+            bail!("--probe names {} twice; give it once", probe.url);
+        }
+    }
+    let manifest_dir = manifest_dir
+        .map(std::path::absolute)
+        .transpose()
+        .context("cannot resolve --manifest-dir")?;
+    let manifest_dir =
+        manifest_dir.map(|dir| paths::absolute("/", &dir.to_string_lossy()).into_owned());
+    let mut stopper = Stopper::new(until)?;
+    let session = Session::start(
+        Options {
+            targets: targets.into(),
+            manifest_dir,
+            probes,
+            kubelet_log,
+            no_api,
+            output,
+            force,
+            max_size,
+        },
+        live,
+    )?;
+    console::say("recording");
+    if let Err(error) = stopper.arm(&command, duration.into_iter().chain(timeout).min()) {
+        session.finish("the command could not be run");
+        return Err(error);
+    }
+    Ok((session, stopper))
+}
+
+fn finish(session: Session, stopper: &Stopper) -> Finished {
+    session.finish(match stopper.wait(Duration::ZERO) {
+        Some(Stop::Signal) => "kstrace was signalled",
+        Some(Stop::Deadline) => "its time was up",
+        Some(Stop::Command(_)) => "the command ended",
+        Some(Stop::Milestone) => "the milestone was reached",
+        None => "the user left",
+    })
+}
+
+/// Says what was kept, detaches, and waits for the command.
+fn conclude(
+    finished: Finished,
+    output: Option<&Path>,
+    mut stopper: Stopper,
+    live: &Live,
+) -> Result<u8> {
+    if let (Ok(summary), Some(path)) = (&finished.summary, output) {
+        let (events, lost) = (count(summary.events), count(summary.lost));
+        console::say(&format!(
+            "wrote {} ({events} events, {lost} lost); it ended because {}",
+            path.display(),
+            summary.reason
+        ));
+    }
+    let outcome = finished.detach();
+    let missed = stopper.missed_milestone(&live.trace);
+    missed.iter().for_each(|milestone| console::say(&format!("{milestone} was not reached")));
+    let status = stopper.command_status().filter(|status| *status != 0);
+    outcome.map(|()| status.unwrap_or(if missed.is_some() { CHECK_FAILED } else { 0 }))
+}
+
+pub fn record(output: PathBuf, capture: Capture) -> Result<u8> {
+    if is_json(&output) {
+        console::say(
+            "note: record writes a recording whatever its name; `kstrace export` makes JSON of it",
+        );
+    }
+    let mut live = Live::default();
+    live.skips_polling = true;
+    let needs_timeline = capture.until.is_some();
+    let (session, stopper) =
+        start(Some(output.clone()), capture, needs_timeline.then_some(&mut live))?;
+    let interval = if needs_timeline { POLL_INTERVAL } else { 4 * POLL_INTERVAL };
+    while stopper.wait(interval).is_none() && !session.has_ended() {
+        if live.update(|_| {}) {
+            stopper.look_for_milestone(&live.trace);
+        }
+    }
+    let finished = finish(session, &stopper);
+    live.update(|_| {});
+    conclude(finished, Some(&output), stopper, &live)
+}
+
+pub fn attach(output: Option<PathBuf>, capture: Capture) -> Result<u8> {
+    let json_path = output.clone().filter(|path| is_json(path));
+    let force = capture.force;
+    if let Some(path) = &json_path {
+        output_file::check(path, force)?;
+    }
+    // A command keeps the terminal for itself.
+    let has_terminal = io::stdout().is_terminal() && capture.command.is_empty();
+    let mut live = Live::default();
+    let (session, stopper) =
+        start(output.clone().filter(|_| json_path.is_none()), capture, Some(&mut live))?;
+    let shown = if has_terminal {
+        tui::run(&mut Feed { live: &mut live, session: Some(&session), stopper: &stopper })
+    } else {
+        print_lines(&mut live, &session, &stopper)
+    };
+    let finished = finish(session, &stopper);
+    live.update(|_| {});
+    let analysis = Analysis::of(&live.trace, None);
+    let saved = json_path
+        .map_or(Ok(()), |path| output_file::write(&path, force, |out| json::write(out, &analysis)));
+    let printed = console::print(|out| shown.and_then(|()| report::write(out, &analysis)));
+    let status = conclude(finished, output.as_deref(), stopper, &live)?;
+    saved.and(printed).map(|()| status)
+}
+
+/// The live view for a pipe: each event but the polling, and each warning once.
+fn print_lines(live: &mut Live, session: &Session, stopper: &Stopper) -> io::Result<()> {
+    let start_ns = live.trace.header.clock.boot_ns;
+    let mut announced = BTreeSet::new();
+    loop {
+        let is_last = stopper.wait(POLL_INTERVAL).is_some() || session.has_ended();
+        let mut lines = Vec::new();
+        live.update(|event| {
+            lines.extend((!event.is_polling()).then(|| describe::timed(event, start_ns)))
+        });
+        stopper.look_for_milestone(&live.trace);
+        let analysis = Analysis::of(&live.trace, Some(clock::now()));
+        for finding in
+            analysis.findings.iter().filter(|finding| finding.severity >= Severity::Warning)
+        {
+            if announced.insert((finding.id, finding.subjects.clone())) {
+                lines.push(format!("{}: {}", summary::finding_title(finding), finding.summary));
+            }
+        }
+        lines.extend(is_last.then(String::new));
+        let text: String = lines.iter().map(|line| printable(line).into_owned() + "\n").collect();
+        io::stdout().write_all(text.as_bytes())?;
+        if is_last {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! `explain`.
+
+use anyhow::{Result, bail};
+
+use super::console;
+use crate::finding::RULES;
+
+pub fn run(id: Option<&str>) -> Result<()> {
+    let Some(id) = id else {
+        return console::print(|out| {
+            RULES.iter().try_for_each(|rule| writeln!(out, "{}", rule.id))
+        });
+    };
+    match RULES.iter().min_by_key(|rule| strsim::levenshtein(rule.id, id)) {
+        Some(rule) if rule.id == id => console::print(|out| out.write_all(rule.page.as_bytes())),
+        nearest => bail!(
+            "no finding is called {id}; the nearest is {}, and `kstrace explain` lists them all",
+            nearest.map_or("", |rule| rule.id)
+        ),
+    }
+}

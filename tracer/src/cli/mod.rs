@@ -1,0 +1,46 @@
+//! Parses the command line, wires the parts together, and chooses the exit status.
+
+mod args;
+mod capture;
+mod console;
+mod doctor;
+mod explain;
+mod feed;
+mod lint;
+mod replay;
+mod stop;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::args::Command;
+use crate::output::json;
+
+/// A check that the user asked for did not hold.
+const CHECK_FAILED: u8 = 1;
+/// Usage, privileges or input kept the command from running.
+const COULD_NOT_RUN: u8 = 2;
+
+/// Runs the `kstrace` command with this process's arguments.
+pub fn main() -> ExitCode {
+    ExitCode::from(run(args::Cli::parse().command).unwrap_or_else(|error| {
+        console::say(&format!("{error:#}"));
+        COULD_NOT_RUN
+    }))
+}
+
+fn run(command: Command) -> Result<u8> {
+    match command {
+        Command::Attach { output, capture } => capture::attach(output, capture),
+        Command::Record { output, capture } => capture::record(output, capture),
+        Command::View { file } => replay::view(&file).map(|()| 0),
+        Command::Report { file } => replay::report(&file).map(|()| 0),
+        Command::Export(export) => replay::export(&export).map(|()| 0),
+        Command::Lint { paths, json } => lint::run(&paths, json),
+        Command::Explain { id } => explain::run(id.as_deref()).map(|()| 0),
+        Command::Doctor(targets) => doctor::run(&targets.into()),
+        Command::Schema => console::print(json::schema).map(|()| 0),
+    }
+}

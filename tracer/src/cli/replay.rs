@@ -1,0 +1,62 @@
+//! Commands that read a recording.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::{
+    args::{Export, Format},
+    console,
+    feed::Feed,
+    stop::Stopper,
+};
+use crate::{
+    analysis::Analysis,
+    output::{json, report, summary},
+    recording::{self, Trace},
+    session::{Live, output_file},
+    tui,
+};
+
+pub fn load(path: &Path) -> Result<Trace> {
+    let name = path.display();
+    ensure!(!path.is_dir(), "cannot read {name}: it is a directory; name a recording in it");
+    let file = File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => anyhow!("cannot read {name}: it does not exist; check the path"),
+        io::ErrorKind::PermissionDenied => anyhow!("cannot read {name}: permission denied; recordings are private to their owner, so use sudo"),
+        _ => anyhow!("cannot read {name}: {error}"),
+    })?;
+    recording::read(file).map_err(|error| anyhow!("cannot read {name}: {error}"))
+}
+
+pub fn view(path: &Path) -> Result<()> {
+    let mut live = Live::default();
+    live.trace = load(path)?;
+    ensure!(io::stdout().is_terminal(), "view needs a terminal; for text, use `kstrace report`");
+    tui::run(&mut Feed { live: &mut live, session: None, stopper: &Stopper::new(None)? })
+        .context("cannot use the terminal")
+}
+
+pub fn report(path: &Path) -> Result<()> {
+    let trace = load(path)?;
+    console::print(|out| report::write(out, &Analysis::of(&trace, None)))
+}
+
+pub fn export(export: &Export) -> Result<()> {
+    let trace = load(&export.file)?;
+    for flaw in summary::flaws(&trace) {
+        console::say(&format!("{} is {flaw}", export.file.display()));
+    }
+    let analysis = Analysis::of(&trace, None);
+    let content = |out: &mut dyn Write| match export.format {
+        Format::Json => json::write(out, &analysis),
+    };
+    match export.output.as_deref().filter(|path| *path != Path::new("-")) {
+        Some(path) => output_file::write(path, export.force, content),
+        None => console::print(content),
+    }
+}

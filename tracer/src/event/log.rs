@@ -1,0 +1,45 @@
+//! Lines of the kubelet's log, as fields. Its text can hold secrets, and is never kept.
+
+use std::collections::BTreeMap;
+
+use super::vocabulary;
+
+vocabulary! {
+    pub struct LogLine {
+        pub topic: Topic,
+        /// From a fixed list of words, or names that were checked to be only names.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub fields: BTreeMap<String, String>,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Topic {
+        Version,
+        RuntimeConnected,
+        Started,
+        SyncLoopStarted,
+        SyncLoopBlocked,
+        /// A step is held until the node informer has synced.
+        NodeSyncWait,
+        NodeSynced,
+        RegisterAttempt,
+        RegisterFailed,
+        Registered,
+        PreviouslyRegistered,
+        BecameReady,
+        NetworkNotReady,
+        ManifestRefused,
+        /// It names a pod and its UID, and reports nothing wrong.
+        PodNamed,
+        PodFailed,
+        /// The error with which the kubelet exits.
+        Fatal,
+    }
+}
+
+impl LogLine {
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.fields.get(name).map(String::as_str)
+    }
+}

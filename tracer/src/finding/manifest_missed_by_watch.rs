@@ -1,0 +1,115 @@
+//! The kubelet lists its manifest directory and sets up its watch at the same time, and does not
+//! list again once the watch is up. A file that lands in between waits for the next relist.
+
+use super::{Finding, Link, Severity, rule};
+use crate::{
+    event::{Kind, MILLISECOND, Nanos},
+    kubelet::paths,
+    text::duration,
+    timeline::{Pod, PodStep, RunStep, Timeline},
+};
+
+rule!("manifest-missed-by-watch");
+
+/// A read within this time answers an event, or belongs to a listing that was under way.
+const PROMPT: Nanos = 250 * MILLISECOND;
+
+fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+    timeline.pods.iter().filter_map(|pod| judge(timeline, pod)).collect()
+}
+
+fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
+    let run = &timeline.runs[pod.run];
+    let (dir, written) = (run.manifest_path()?, pod.version.written);
+    // Without a watch there is no race: the kubelet is left with relists for another reason.
+    let watch = run.milestones.get(&RunStep::ManifestWatch)?;
+    if run
+        .calls_on(dir)
+        .any(|(event, call)| matches!(event.kind, Kind::InotifyAddWatch(_)) && !call.succeeded())
+        || run
+            .calls
+            .iter()
+            .any(|event| matches!(event.kind, Kind::InotifyInit { result } if result < 0))
+    {
+        return None;
+    }
+    let looks = run.calls_on(dir).take_while(|(event, _)| event.at_ns <= written.at_ns);
+    let (listed, _) = looks
+        .filter(|(event, call)| !call.succeeded() || matches!(event.kind, Kind::Open(_)))
+        .last()?;
+    let read = pod.milestones.get(&PodStep::Read);
+    let until_ns = read.map_or(run.end_ns, |read| read.at_ns);
+    let stopped_ns = run.stopped_ns(written.at_ns, until_ns);
+    let lost_ns = until_ns - written.at_ns - stopped_ns;
+    if written.at_ns >= watch.at_ns || lost_ns < PROMPT || timeline.has_gap(listed.at_ns, until_ns)
+    {
+        return None;
+    }
+
+    let (file, name) = (pod.manifest(), &pod.definition.name);
+    let period = duration(run.settings()?.file_check_frequency_ns);
+    let waited = if read.is_some() || run.exit.is_some() { "waited" } else { "has waited" };
+    let outcome = format!("so pod {name} {waited} {} for the next relist", duration(lost_ns));
+    Some(Finding {
+        severity: Severity::of_delay(lost_ns),
+        cause: format!(
+            "{} was written before the kubelet watched its directory",
+            paths::file_name(file)
+        ),
+        summary: format!(
+            "{file} was written after the kubelet listed its directory and {} before it watched it, {outcome} (every {period}).",
+            duration(watch.at_ns - written.at_ns)
+        ),
+        fix: format!(
+            "Write manifests before the kubelet starts, or at least create {dir} before then. A lower fileCheckFrequency shortens the wait."
+        ),
+        lost: Some((written.at_ns, until_ns)),
+        stopped_ns,
+        holds_up: Link::all_of(pod.definition),
+        ongoing: read.is_none() && run.exit.is_none(),
+        evidence: [listed, written, watch.event]
+            .into_iter()
+            .chain(read.map(|read| read.event))
+            .collect(),
+        subjects: [("file", file.to_owned()), ("pod", name.clone())].into(),
+        ..Finding::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{event::SECOND, finding::Severity, testing::Script};
+
+    fn missed() -> Script {
+        Script::kubelet().stat_missing(1.0, "/m").manifest(1.5, "/m/web", "web").watch(2.0, "/m")
+    }
+
+    #[test]
+    fn a_manifest_never_read_is_an_ongoing_loss() {
+        missed().end(10.0).with_findings(|findings| {
+            assert_eq!((findings[0].lost_ns(), findings[0].ongoing), (Some(8_500_000_000), true));
+        });
+    }
+
+    #[test]
+    fn a_relist_that_comes_soon_makes_it_info() {
+        missed().open(3.5, "/m/web").with_findings(|findings| {
+            assert_eq!(
+                (findings[0].severity, findings[0].lost_ns()),
+                (Severity::Info, Some(2 * SECOND))
+            );
+        });
+    }
+
+    #[test]
+    fn loss_in_the_interval_withdraws_it() {
+        missed()
+            .loss(4.0, 5.0)
+            .open(21.0, "/m/web")
+            .with_findings(|findings| assert!(findings.is_empty()));
+        missed()
+            .open(21.0, "/m/web")
+            .loss(22.0, 23.0)
+            .with_findings(|findings| assert_eq!(findings.len(), 1));
+    }
+}

@@ -1,0 +1,21 @@
+//! The `kstrace` command, which tells why a Kubernetes node was slow to start.
+//!
+//! The command line and the timeline JSON are its interface; this library is only its entry point.
+
+mod analysis;
+mod cli;
+mod event;
+mod finding;
+mod kubelet;
+mod lint;
+mod output;
+mod recording;
+mod session;
+mod source;
+#[cfg(test)]
+mod testing;
+mod text;
+mod timeline;
+mod tui;
+
+pub use cli::main;

@@ -1,0 +1,199 @@
+//! An event in one line.
+
+use crate::{
+    event::{
+        Answer, Basis, Condition, Event, FileCall, Kind, LogLine, ManifestChange, NodeObject,
+        PathQuality, ProbeState, SocketCall, name_of,
+    },
+    text::{self, count, duration, offset, outcome, plural},
+};
+
+pub fn answer(state: &ProbeState) -> String {
+    let failing: Vec<&str> =
+        state.checks.iter().filter(|check| !check.ok).map(|check| &*check.name).collect();
+    match (state.answer, state.status) {
+        (Answer::Ok, _) => "ok".to_owned(),
+        (Answer::Refused, _) => "refused".to_owned(),
+        (Answer::Unauthorized | Answer::Forbidden, Some(status)) => {
+            format!("{status} (readiness unknown)")
+        }
+        (_, Some(status)) if failing.len() > 3 => {
+            format!("{status} ({} failing)", plural(failing.len(), "check"))
+        }
+        (_, Some(status)) if !failing.is_empty() => format!("{status} ({})", failing.join(", ")),
+        (_, Some(status)) => status.to_string(),
+        (Answer::TlsError, None) => {
+            format!("TLS error ({})", state.detail.as_deref().unwrap_or_default())
+        }
+        (other, None) => {
+            format!("{} ({})", name_of(&other), state.detail.as_deref().unwrap_or_default())
+        }
+    }
+}
+
+fn failure(result: i32) -> String {
+    if result < 0 { format!(": {}", outcome(result)) } else { String::new() }
+}
+
+fn file(verb: &str, call: &FileCall) -> String {
+    let quality = if call.path_quality == PathQuality::Whole {
+        String::new()
+    } else {
+        format!(" ({})", name_of(&call.path_quality))
+    };
+    format!("{verb} {}{quality}{}", call.path, failure(call.result))
+}
+
+fn socket(verb: &str, call: &SocketCall) -> String {
+    format!("{verb} {}{}", call.address, failure(call.result))
+}
+
+fn manifest(change: &ManifestChange) -> String {
+    let pod = change.pod.as_ref().map(|pod| format!(" (pod {}/{})", pod.namespace, pod.name));
+    let detail =
+        pod.or_else(|| change.problems.first().map(|problem| format!(" ({})", problem.message)));
+    format!(
+        "{} {}{}",
+        name_of(&change.op).replace('_', " "),
+        change.path,
+        detail.unwrap_or_default()
+    )
+}
+
+fn log(line: &LogLine) -> String {
+    let fields: String =
+        line.fields.iter().map(|(name, value)| format!(" {name}={value}")).collect();
+    format!("log: {}{fields}", name_of(&line.topic).replace('_', " "))
+}
+
+fn conditions(conditions: &[Condition]) -> String {
+    let each = conditions.iter().map(|condition| {
+        format!("{}{}", if condition.holds { "" } else { "not " }, condition.name)
+    });
+    each.collect::<Vec<_>>().join(", ")
+}
+
+fn node(node: &NodeObject) -> String {
+    let state = if node.deleted {
+        "deleted"
+    } else if node.is_ready() {
+        "Ready"
+    } else {
+        "not Ready"
+    };
+    let addresses = node.addresses.iter().map(|address| &*address.address);
+    let details: Vec<&str> = addresses.chain(node.pod_cidrs.iter().map(String::as_str)).collect();
+    let writer =
+        node.status_writer.as_ref().map(|writer| format!(", by {writer}")).unwrap_or_default();
+    format!("node {} is {state} ({}){writer}", node.name, details.join(" "))
+}
+
+pub fn event(event: &Event) -> String {
+    let pid = event.pid.unwrap_or_default();
+    let what = match &event.kind {
+        Kind::Exec(process) if process.query => {
+            format!("exec {} (pid {pid}), only to print help or its version", process.comm)
+        }
+        Kind::Exec(process) => format!("exec {} (pid {pid})", process.comm),
+        Kind::Exit(exit) => format!("pid {pid} {}", text::exit(*exit)),
+        Kind::Open(call) => file("open", call),
+        Kind::Stat(call) => file("stat", call),
+        Kind::Mkdir(call) => file("mkdir", call),
+        Kind::InotifyAddWatch(call) => file("watch", call),
+        Kind::Symlink(link) => format!("symlink {}{}", link.path, failure(link.result)),
+        Kind::InotifyInit { result } => format!("inotify_init{}", failure(*result)),
+        Kind::Connect(call) if call.result == -libc::EINPROGRESS => {
+            format!("connecting to {}", call.address)
+        }
+        Kind::Connect(call) | Kind::ConnectResult(call) => socket("connect", call),
+        Kind::Bind(call) => socket("bind", call),
+        Kind::Listen(call) => socket("listen", call),
+        Kind::CallPending(call) => {
+            format!(
+                "{} {} has not returned in {}",
+                call.call,
+                call.subject,
+                duration(call.seen_until_ns.saturating_sub(event.at_ns))
+            )
+        }
+        Kind::HostnameRead { hostname } => format!("read the hostname \"{hostname}\""),
+        Kind::HostnameSet(rename) => {
+            format!("hostname set to \"{}\" by {}", rename.hostname, text::renamer(event, rename))
+        }
+        Kind::Config(settings) => match (settings.problems.first(), &settings.static_pod_path) {
+            (Some(problem), _) => format!("config {}: {}", problem.place(), problem.message),
+            (None, Some(path)) => format!(
+                "config: manifests in {path}, relisted every {}",
+                duration(settings.file_check_frequency_ns)
+            ),
+            (None, None) => "config: no static pod path".to_owned(),
+        },
+        Kind::Inotify(change) => manifest(change),
+        Kind::ProbeTarget(target) => format!("polling {} at {}", target.name, target.url),
+        Kind::ProbeState(state) => format!("{}: {}", state.url, answer(state)),
+        Kind::ProbeLatency(latency) => {
+            format!("{}: {} timed", latency.url, plural(latency.samples_us.len(), "answer"))
+        }
+        Kind::Log(line) => log(line),
+        Kind::Runtime(runtime) => format!(
+            "runtime {} {}: {}",
+            runtime.name,
+            runtime.version,
+            conditions(&runtime.conditions)
+        ),
+        Kind::Sandbox(sandbox) => {
+            format!(
+                "sandbox of {}/{} is {}",
+                sandbox.namespace,
+                sandbox.name,
+                if sandbox.ready { "ready" } else { "not ready" }
+            )
+        }
+        Kind::Container(container) => {
+            let code =
+                container.exit_code.map(|code| format!(" with code {code}")).unwrap_or_default();
+            format!(
+                "container {} ({}) {}{code}",
+                container.name,
+                container.container_id,
+                name_of(&container.state)
+            )
+        }
+        Kind::Node(object) => node(object),
+        Kind::MirrorPod(pod) => {
+            let state = if pod.deleted {
+                "deleted"
+            } else if pod.ready {
+                "ready"
+            } else {
+                "not ready"
+            };
+            format!("mirror pod {}/{} is {state}", pod.namespace, pod.name)
+        }
+        Kind::KubeProxy(proxy) => format!(
+            "kube-proxy (pid {pid}) {}",
+            if proxy.running { "is running" } else { "has exited" }
+        ),
+        Kind::Cpu { busy_ns, .. } => format!("the kubelet used {} of CPU", duration(*busy_ns)),
+        Kind::Stopped => format!("pid {pid} was stopped by a signal"),
+        Kind::Continued => format!("pid {pid} was continued"),
+        Kind::SourceStatus { reason: Some(reason), .. } => {
+            format!("source {}: {reason}", name_of(&event.source))
+        }
+        Kind::SourceStatus { .. } => format!("source {} is running", name_of(&event.source)),
+        Kind::Loss(loss) => format!("{} lost: {}", count(loss.count), loss.cause),
+        Kind::Diagnostic { message } => format!("probes: {message}"),
+        Kind::Clock { .. } => "the wall clock stepped".to_owned(),
+        Kind::RecordingEnd { reason } => format!("the recording ended: {reason}"),
+    };
+    if event.basis == Basis::Observed {
+        what
+    } else {
+        format!("{what} [{}]", name_of(&event.basis))
+    }
+}
+
+/// The event after its time.
+pub fn timed(event: &Event, origin_ns: i64) -> String {
+    format!("{:>10}  {}", offset(event.at_ns - origin_ns), self::event(event))
+}

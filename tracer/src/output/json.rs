@@ -1,0 +1,302 @@
+//! The timeline JSON, and its schema. Doc comments here are the schema's descriptions.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+use foldhash::HashMap;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::Serialize;
+
+use super::summary;
+use crate::{
+    analysis::Analysis,
+    event::{self, Answer, ClockAnchor, EventId, Kind, Nanos, Settings, Source},
+    finding::{self, Severity},
+    recording::SCHEMA_VERSION,
+    timeline::{
+        self, Mark, PodStep, RunStep,
+        path::{self, SegmentKind},
+    },
+};
+
+macro_rules! exported {
+    ($($item:item)*) => {$(#[derive(Serialize, JsonSchema)] $item)*};
+}
+
+exported! {
+    /// A kubelet's startup. Times are nanoseconds since boot; a milestone that was not reached is absent.
+    struct Timeline<'a> {
+        schema: u32,
+        boot_id: &'a str,
+        /// The version of kstrace that made the recording.
+        recorded_by: &'a str,
+        kernel: &'a str,
+        /// The start of the recording on each clock. A `clock` event follows each step.
+        clock: ClockAnchor,
+        /// False when the recording is incomplete: it has no end marker.
+        complete: bool,
+        damaged_frames: u64,
+        verdict: &'a str,
+        sources: Vec<SourceState<'a>>,
+        runs: Vec<Run<'a>>,
+        pods: Vec<Pod<'a>>,
+        probes: Vec<Probe<'a>>,
+        /// One unbroken chain, from the first exec to Ready or to the recording's end.
+        critical_path: Vec<Segment<'a>>,
+        findings: Vec<Finding<'a>>,
+        loss: Loss<'a>,
+        events: Vec<Event<'a>>,
+    }
+
+    struct SourceState<'a> {
+        name: Source,
+        available: bool,
+        reason: Option<&'a str>,
+    }
+
+    /// One kubelet process.
+    struct Run<'a> {
+        pid: u32,
+        node_name: Option<&'a str>,
+        /// False when it was running before the recording began.
+        start_seen: bool,
+        exit_ns: Option<Nanos>,
+        exit_code: Option<i32>,
+        signal: Option<i32>,
+        milestones: BTreeMap<RunStep, Nanos>,
+        /// Milestones whose state it took over, such as a Node that was Ready all along.
+        inherited: Vec<RunStep>,
+        version: Option<&'a str>,
+        settings: Option<&'a Settings>,
+    }
+
+    /// One static pod UID in one run.
+    struct Pod<'a> {
+        namespace: &'a str,
+        /// The manifest's, without the node's suffix.
+        name: &'a str,
+        /// An index into `runs`.
+        run: usize,
+        uid: Option<&'a str>,
+        /// The file that won.
+        manifest: &'a str,
+        /// It was running before this run, or before the recording.
+        inherited: bool,
+        milestones: BTreeMap<PodStep, Nanos>,
+    }
+
+    struct Probe<'a> {
+        name: &'a str,
+        url: &'a str,
+        first_ok_ns: Option<Nanos>,
+        /// Null when no HTTP answer came.
+        latency_ns: Option<Latency>,
+        checks: Vec<Check<'a>>,
+        /// Every change of answer.
+        states: Vec<State>,
+    }
+
+    struct Latency {
+        p50: Nanos,
+        p99: Nanos,
+        max: Nanos,
+    }
+
+    struct Check<'a> {
+        name: &'a str,
+        first_ok_ns: Option<Nanos>,
+    }
+
+    struct State {
+        at_ns: Nanos,
+        answer: Answer,
+        status: Option<u16>,
+    }
+
+    struct Segment<'a> {
+        kind: SegmentKind,
+        label: &'a str,
+        start_ns: Nanos,
+        end_ns: Nanos,
+        evidence: Vec<EventId>,
+    }
+
+    pub struct Finding<'a> {
+        id: &'a str,
+        severity: Severity,
+        summary: &'a str,
+        fix: &'a str,
+        /// How much sooner the next step could have come; null when it is no delay.
+        lost_ns: Option<Nanos>,
+        evidence: Vec<EventId>,
+        /// The id of the finding that led to this one.
+        caused_by: Option<&'a str>,
+        ongoing: bool,
+        subjects: &'a BTreeMap<&'static str, String>,
+    }
+
+    struct Loss<'a> {
+        total: u64,
+        by_cause: BTreeMap<&'a str, u64>,
+    }
+
+    #[schemars(rename = "TimelineEvent")]
+    struct Event<'a> {
+        #[serde(flatten)]
+        event: &'a event::Event,
+        /// On an `inotify` event, the id of the kubelet's next open of that file.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next_open: Option<EventId>,
+    }
+}
+
+pub fn schema(out: &mut dyn Write) -> io::Result<()> {
+    let schema = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .into_generator()
+        .into_root_schema_for::<Timeline<'_>>();
+    serde_json::to_writer_pretty(&mut *out, &schema)?;
+    writeln!(out)
+}
+
+pub fn write(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
+    let timeline = &analysis.timeline;
+    let (trace, header) = (timeline.trace, &timeline.trace.header);
+    let sources = timeline.sources.iter().map(|(name, state)| SourceState {
+        name: *name,
+        available: state.available,
+        reason: state.reason,
+    });
+    let document = Timeline {
+        schema: SCHEMA_VERSION,
+        boot_id: &header.boot_id,
+        recorded_by: &header.recorded_by,
+        kernel: &header.kernel,
+        clock: header.clock,
+        complete: trace.complete,
+        damaged_frames: trace.damaged_frames,
+        verdict: &analysis.verdict,
+        sources: sources.collect(),
+        runs: timeline.runs.iter().map(run).collect(),
+        pods: timeline.pods.iter().map(pod).collect(),
+        probes: timeline.probes.iter().map(probe).collect(),
+        critical_path: analysis.path.segments.iter().map(segment).collect(),
+        findings: analysis.findings.iter().map(finding).collect(),
+        loss: Loss { total: timeline.lost_total(), by_cause: summary::losses(timeline) },
+        events: events(timeline),
+    };
+    let mut out = io::BufWriter::new(out);
+    serde_json::to_writer(&mut out, &document)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+fn times<Step: Copy + Ord>(milestones: &BTreeMap<Step, Mark<'_>>) -> BTreeMap<Step, Nanos> {
+    milestones.iter().map(|(step, mark)| (*step, mark.at_ns)).collect()
+}
+
+fn run<'a>(run: &'a timeline::Run<'_>) -> Run<'a> {
+    Run {
+        pid: run.pid,
+        node_name: run.node_name.as_deref(),
+        start_seen: run.start_seen,
+        exit_ns: run.exit.map(|(event, _)| event.at_ns),
+        exit_code: run.exit.and_then(|(_, exit)| exit.exit_code),
+        signal: run.exit.and_then(|(_, exit)| exit.signal),
+        milestones: times(&run.milestones),
+        inherited: run
+            .milestones
+            .iter()
+            .filter(|(_, mark)| mark.inherited)
+            .map(|(step, _)| *step)
+            .collect(),
+        version: run.version(),
+        settings: run.settings(),
+    }
+}
+
+fn pod<'a>(pod: &'a timeline::Pod<'_>) -> Pod<'a> {
+    Pod {
+        namespace: &pod.definition.namespace,
+        name: &pod.definition.name,
+        run: pod.run,
+        uid: pod.uid.as_deref(),
+        manifest: pod.manifest(),
+        inherited: pod.inherited,
+        milestones: times(&pod.milestones),
+    }
+}
+
+fn probe<'a>(probe: &'a timeline::Probe<'_>) -> Probe<'a> {
+    let latency = || {
+        Some(Latency {
+            p50: probe.latency_ns(0.5)?,
+            p99: probe.latency_ns(0.99)?,
+            max: probe.latency_ns(1.0)?,
+        })
+    };
+    let checks = probe.checks.iter().map(|check| Check {
+        name: check.name,
+        first_ok_ns: check.first_ok().map(|event| event.at_ns),
+    });
+    let states = probe.states.iter().map(|(event, state)| State {
+        at_ns: event.at_ns,
+        answer: state.answer,
+        status: state.status,
+    });
+    Probe {
+        name: &probe.target.name,
+        url: &probe.target.url,
+        first_ok_ns: probe.first_ok().map(|event| event.at_ns),
+        latency_ns: latency(),
+        checks: checks.collect(),
+        states: states.collect(),
+    }
+}
+
+fn segment<'a>(segment: &'a path::Segment<'_>) -> Segment<'a> {
+    let path::Segment { kind, ref label, start_ns, end_ns, ref evidence } = *segment;
+    Segment {
+        kind,
+        label,
+        start_ns,
+        end_ns,
+        evidence: evidence.iter().map(|event| event.id).collect(),
+    }
+}
+
+pub fn finding<'a>(finding: &'a finding::Finding<'_>) -> Finding<'a> {
+    Finding {
+        id: finding.id,
+        severity: finding.severity,
+        summary: &finding.summary,
+        fix: &finding.fix,
+        lost_ns: finding.lost_ns(),
+        evidence: finding.evidence.iter().map(|event| event.id).collect(),
+        caused_by: finding.caused_by,
+        ongoing: finding.ongoing,
+        subjects: &finding.subjects,
+    }
+}
+
+fn events<'a>(timeline: &'a timeline::Timeline<'_>) -> Vec<Event<'a>> {
+    let mut opens: HashMap<&str, Vec<&event::Event>> = HashMap::default();
+    for run in &timeline.runs {
+        for event in &run.calls {
+            if let Kind::Open(call) = &event.kind
+                && let Some((path, _)) =
+                    timeline.manifests.files.get_key_value(&*run.absolute(&call.path))
+            {
+                opens.entry(path).or_default().push(event);
+            }
+        }
+    }
+    opens.values_mut().for_each(|opens| opens.sort_by_key(|open| open.at_ns));
+    let next_open = |event: &event::Event| {
+        let Kind::Inotify(change) = &event.kind else { return None };
+        timeline::first_from(opens.get(&*change.path), event.at_ns).map(|open| open.id)
+    };
+    timeline.trace.events.iter().map(|event| Event { event, next_open: next_open(event) }).collect()
+}

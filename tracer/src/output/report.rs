@@ -1,0 +1,159 @@
+//! The text report.
+
+use std::io::{self, Write};
+
+use super::{describe, summary};
+use crate::{
+    analysis::Analysis,
+    finding::Finding,
+    text::{duration, offset, plural, printable, wrap},
+    timeline::{Probe, Timeline},
+};
+
+const WIDTH: usize = 100;
+/// Of a longer list the ends are shown; the JSON has it all.
+const LIST_ENDS: usize = 6;
+const PATH_ENDS: usize = 25;
+
+struct Page<'w>(&'w mut dyn Write);
+
+impl Page<'_> {
+    fn line(&mut self, indent: usize, text: &str) -> io::Result<()> {
+        writeln!(self.0, "{:indent$}{}", "", printable(text))
+    }
+
+    fn paragraph(&mut self, indent: usize, text: &str) -> io::Result<()> {
+        wrap(text, WIDTH - indent, false).iter().try_for_each(|line| self.line(indent, line))
+    }
+
+    fn heading(&mut self, text: &str) -> io::Result<()> {
+        writeln!(self.0, "\n{text}")
+    }
+
+    fn table(&mut self, indent: usize, rows: &[(impl AsRef<str>, String)]) -> io::Result<()> {
+        rows.iter().try_for_each(|(name, value)| {
+            self.line(indent, &format!("{:<14}{value}", name.as_ref()))
+        })
+    }
+
+    fn abridged<T>(
+        &mut self,
+        ends: usize,
+        items: &[T],
+        mut each: impl FnMut(&mut Self, &T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let hidden = ends..items.len().saturating_sub(ends);
+        for (index, item) in items.iter().enumerate() {
+            if hidden.len() < 2 || !hidden.contains(&index) {
+                each(self, item)?;
+            } else if index == hidden.start {
+                self.line(6, &format!("... {} more", hidden.len()))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn write(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
+    let (timeline, mut page) = (&analysis.timeline, Page(out));
+    page.line(0, &analysis.verdict)?;
+    for flaw in summary::flaws(timeline.trace) {
+        page.line(0, &format!("The recording is {flaw}."))?;
+    }
+    page.heading(if analysis.findings.is_empty() { "Findings: none" } else { "Findings" })?;
+    for finding in &analysis.findings {
+        write_finding(&mut page, finding, timeline)?;
+    }
+    if !analysis.path.segments.is_empty() {
+        page.heading(&format!("Critical path: {}", summary::path_totals(&analysis.path)))?;
+        page.abridged(PATH_ENDS, &analysis.path.segments, |page, segment| {
+            let (at, took) =
+                (offset(segment.start_ns - timeline.origin_ns()), duration(segment.duration_ns()));
+            page.line(2, &format!("{at:>10} {took:>9}  {}", summary::segment(segment)))
+        })?;
+    }
+    write_runs(&mut page, timeline)?;
+    if !timeline.probes.is_empty() {
+        page.heading("Readiness")?;
+        timeline.probes.iter().try_for_each(|probe| write_probe(&mut page, probe, timeline))?;
+    }
+    if let Some(settings) = timeline.runs.iter().rev().find_map(|run| run.settings()) {
+        page.heading("Settings")?;
+        page.table(2, &summary::settings(settings))?;
+    }
+    page.heading(&format!("Recording: {}", summary::extent(timeline)))?;
+    page.table(2, &summary::sources(timeline))?;
+    let origin = if timeline.first_start().is_some() {
+        "the kubelet's first exec"
+    } else {
+        "the start of the recording"
+    };
+    page.line(
+        2,
+        &format!(
+            "Times count from {origin}, {:.3} s after boot.",
+            timeline.origin_ns() as f64 / 1e9
+        ),
+    )
+}
+
+fn write_finding(
+    page: &mut Page<'_>,
+    finding: &Finding<'_>,
+    timeline: &Timeline<'_>,
+) -> io::Result<()> {
+    page.line(2, &summary::finding_title(finding))?;
+    page.paragraph(4, &finding.summary)?;
+    page.paragraph(4, &format!("Fix: {}", finding.fix))?;
+    page.abridged(LIST_ENDS, &finding.evidence, |page, event| {
+        page.line(4, &describe::timed(event, timeline.origin_ns()))
+    })
+}
+
+fn write_runs(page: &mut Page<'_>, timeline: &Timeline<'_>) -> io::Result<()> {
+    if timeline.runs.is_empty() {
+        return Ok(());
+    }
+    let steps = |steps: Vec<(String, String)>| {
+        steps.iter().map(|(name, at)| format!("{name} {at}")).collect::<Vec<_>>().join(", ")
+    };
+    let origin_ns = timeline.origin_ns();
+    page.heading(&format!("Startup: {}", plural(timeline.runs.len(), "run")))?;
+    page.abridged(
+        LIST_ENDS,
+        &timeline.runs.iter().enumerate().collect::<Vec<_>>(),
+        |page, (index, run)| {
+            page.line(2, &summary::run_title(run))?;
+            page.line(4, &steps(summary::milestones(&run.milestones, origin_ns)))?;
+            for pod in timeline.pods_of(*index) {
+                let inherited = if pod.inherited { ", inherited" } else { "" };
+                page.line(
+                    4,
+                    &format!(
+                        "pod {}/{} from {}{inherited}",
+                        pod.definition.namespace,
+                        pod.definition.name,
+                        pod.manifest()
+                    ),
+                )?;
+                page.line(6, &steps(summary::milestones(&pod.milestones, origin_ns)))?;
+            }
+            Ok(())
+        },
+    )
+}
+
+fn write_probe(page: &mut Page<'_>, probe: &Probe<'_>, timeline: &Timeline<'_>) -> io::Result<()> {
+    let latency = summary::latency(probe).map(|latency| format!("  {latency}")).unwrap_or_default();
+    page.line(2, &format!("{}  {}{latency}", probe.target.name, probe.target.url))?;
+    page.abridged(LIST_ENDS, &probe.states, |page, (event, state)| {
+        page.line(
+            4,
+            &format!(
+                "{:>10}  {}",
+                offset(event.at_ns - timeline.origin_ns()),
+                describe::answer(state)
+            ),
+        )
+    })
+}

@@ -1,0 +1,143 @@
+//! Phrases about a timeline that the report and the TUI both show.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{
+    event::{Nanos, Settings, name_of},
+    finding::Finding,
+    recording::Trace,
+    text::{self, count, duration, offset, plural},
+    timeline::{
+        Mark, Probe, Run, Timeline,
+        path::{CriticalPath, Segment, SegmentKind},
+    },
+};
+
+/// What a reader must know before trusting the rest.
+pub fn flaws(trace: &Trace) -> Vec<String> {
+    let incomplete = (!trace.complete).then(|| "incomplete: it has no end marker".to_owned());
+    let damaged = (trace.damaged_frames > 0).then(|| {
+        format!("damaged: {} could not be read", plural(trace.damaged_frames as usize, "frame"))
+    });
+    incomplete.into_iter().chain(damaged).collect()
+}
+
+pub fn extent(timeline: &Timeline<'_>) -> String {
+    let (span, events) = (
+        duration(timeline.end_ns - timeline.start_ns),
+        plural(timeline.trace.events.len(), "event"),
+    );
+    format!("{span}, {events}, {} lost", count(timeline.lost_total()))
+}
+
+pub fn finding_title(finding: &Finding<'_>) -> String {
+    let lost = finding
+        .lost_ns()
+        .map(|lost_ns| format!(", {} lost", duration(lost_ns)))
+        .unwrap_or_default();
+    let cause = finding.caused_by.map(|id| format!(", caused by {id}")).unwrap_or_default();
+    format!(
+        "{}: {}{lost}{}{cause}",
+        name_of(&finding.severity),
+        finding.id,
+        if finding.ongoing { ", ongoing" } else { "" }
+    )
+}
+
+pub fn run_title(run: &Run<'_>) -> String {
+    let name = run.node_name.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
+    let unseen = if run.start_seen { "" } else { ", start not seen" };
+    let exit = run.exit.map(|(_, exit)| format!(", {}", text::exit(exit))).unwrap_or_default();
+    format!("{} {}{name}{unseen}{exit}", run.process.comm, run.pid)
+}
+
+/// Each milestone's name and time, in order of time.
+pub fn milestones(
+    milestones: &BTreeMap<impl Serialize, Mark<'_>>,
+    origin_ns: Nanos,
+) -> Vec<(String, String)> {
+    let mut steps: Vec<_> = milestones.iter().collect();
+    steps.sort_by_key(|(_, mark)| mark.at_ns);
+    steps
+        .into_iter()
+        .map(|(step, mark)| {
+            (
+                name_of(step),
+                format!(
+                    "{}{}",
+                    offset(mark.at_ns - origin_ns),
+                    if mark.inherited { " (inherited)" } else { "" }
+                ),
+            )
+        })
+        .collect()
+}
+
+pub fn segment(segment: &Segment<'_>) -> String {
+    match segment.kind {
+        SegmentKind::Work => format!("kubelet: {}", segment.label),
+        SegmentKind::Wait => format!("wait for {}", segment.label),
+        SegmentKind::Unexplained => format!("unexplained: {}", segment.label),
+    }
+}
+
+pub fn path_totals(path: &CriticalPath<'_>) -> String {
+    let [work, waits, unexplained] =
+        [SegmentKind::Work, SegmentKind::Wait, SegmentKind::Unexplained]
+            .map(|kind| duration(path.total_ns(kind)));
+    format!("{work} of work, {waits} of waits, {unexplained} unexplained")
+}
+
+pub fn latency(probe: &Probe<'_>) -> Option<String> {
+    let [p50, p99, max] = [0.5, 0.99, 1.0].map(|quantile| probe.latency_ns(quantile).map(duration));
+    Some(format!("p50 {}, p99 {}, max {}", p50?, p99?, max?))
+}
+
+pub fn settings(settings: &Settings) -> Vec<(&'static str, String)> {
+    let or_none = |value: &Option<String>| value.clone().unwrap_or_else(|| "none".to_owned());
+    let healthz = match settings.healthz_port {
+        0 => "off".to_owned(),
+        port => format!("{} port {port}", settings.healthz_bind_address),
+    };
+    let mut rows: Vec<_> = settings.files.iter().map(|file| ("config", file.clone())).collect();
+    rows.extend([
+        ("manifests", or_none(&settings.static_pod_path)),
+        ("relist every", duration(settings.file_check_frequency_ns)),
+        ("healthz", healthz),
+        ("root", settings.root_dir.clone()),
+        ("runtime", settings.runtime_endpoint.clone()),
+        ("kubeconfig", or_none(&settings.kubeconfig)),
+    ]);
+    rows.extend(
+        settings
+            .problems
+            .iter()
+            .map(|problem| ("problem", format!("{}: {}", problem.place(), problem.message))),
+    );
+    rows
+}
+
+pub fn sources(timeline: &Timeline<'_>) -> Vec<(String, String)> {
+    let mut rows: Vec<_> = timeline
+        .sources
+        .iter()
+        .map(|(source, state)| (name_of(source), state.reason.unwrap_or("ok").to_owned()))
+        .collect();
+    rows.extend(
+        losses(timeline)
+            .into_iter()
+            .map(|(cause, lost)| ("lost".to_owned(), format!("{}: {cause}", count(lost)))),
+    );
+    rows
+}
+
+pub fn losses<'a>(timeline: &Timeline<'a>) -> BTreeMap<&'a str, u64> {
+    let mut by_cause = BTreeMap::new();
+    for (_, loss) in &timeline.losses {
+        let total: &mut u64 = by_cause.entry(&*loss.cause).or_default();
+        *total = total.saturating_add(loss.count);
+    }
+    by_cause
+}

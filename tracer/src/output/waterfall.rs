@@ -1,0 +1,305 @@
+//! The startup as rows of spans, for whatever draws it.
+
+use super::{describe, summary};
+use crate::{
+    analysis::Analysis,
+    event::{Answer, Event, Nanos, SECOND},
+    finding::Severity,
+    text::{self, offset},
+    timeline::{
+        Pod, PodStep, Probe, Run, RunStep, Timeline,
+        path::{Segment, SegmentKind},
+    },
+};
+
+/// Where spans share a cell, the later variant is drawn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Up,
+    Down,
+    Unexplained,
+    Waiting,
+    Working,
+    Failing,
+    Lost,
+}
+
+impl Tone {
+    pub const ALL: [Self; 7] = [
+        Self::Working,
+        Self::Waiting,
+        Self::Unexplained,
+        Self::Lost,
+        Self::Up,
+        Self::Down,
+        Self::Failing,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::Down => "down",
+            Self::Unexplained => "unexplained",
+            Self::Waiting => "waiting",
+            Self::Working => "working",
+            Self::Failing => "failing",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+pub struct Span {
+    pub start_ns: Nanos,
+    pub end_ns: Nanos,
+    pub tone: Tone,
+}
+
+pub struct Row<'a> {
+    pub label: String,
+    /// It belongs to the row above that is not nested.
+    pub nested: bool,
+    pub spans: Vec<Span>,
+    /// Where it stands, in a few characters.
+    pub note: String,
+    pub detail: String,
+    pub evidence: Vec<&'a Event>,
+}
+
+/// Each point's tone lasts until the next point, and the last one's until `end_ns`.
+fn spans(points: impl IntoIterator<Item = (Nanos, Tone)>, end_ns: Nanos) -> Vec<Span> {
+    let mut spans: Vec<Span> = Vec::new();
+    for (start_ns, tone) in points {
+        if let Some(last) = spans.last_mut() {
+            last.end_ns = start_ns.max(last.start_ns);
+        }
+        spans.push(Span { start_ns, end_ns: end_ns.max(start_ns), tone });
+    }
+    spans
+}
+
+fn detail(title: &str, steps: &[(String, String)]) -> String {
+    let steps: Vec<String> = steps.iter().map(|(name, at)| format!("{name} {at}")).collect();
+    format!("{title}: {}", steps.join(", "))
+}
+
+fn run_row<'a>(run: &Run<'a>, origin_ns: Nanos) -> Row<'a> {
+    let healthy_ns = run.at(RunStep::HealthzOk);
+    let first = match (run.start_seen, run.exit, healthy_ns) {
+        (false, ..) => Tone::Up,
+        (true, Some(_), None) => Tone::Failing,
+        _ => Tone::Working,
+    };
+    let note = match (run.exit, healthy_ns) {
+        (Some((_, exit)), _) => {
+            exit.exit_code.map_or_else(|| "killed".to_owned(), |code| format!("exit {code}"))
+        }
+        (None, _) if let Some(at_ns) = run.at(RunStep::NodeReady).filter(|_| run.start_seen) => {
+            format!("Ready {}", offset(at_ns - origin_ns))
+        }
+        (None, Some(at_ns)) => format!("healthy {}", offset(at_ns - origin_ns)),
+        (None, None) => if run.start_seen { "starting" } else { "start not seen" }.to_owned(),
+    };
+    Row {
+        label: format!("{} {}", run.process.comm, run.pid),
+        nested: false,
+        spans: spans(
+            [(run.exec.at_ns, first)].into_iter().chain(healthy_ns.map(|at_ns| (at_ns, Tone::Up))),
+            run.end_ns,
+        ),
+        note,
+        detail: detail(&summary::run_title(run), &summary::milestones(&run.milestones, origin_ns)),
+        evidence: run
+            .milestones
+            .values()
+            .map(|mark| mark.event)
+            .chain(run.exit.map(|(event, _)| event))
+            .collect(),
+    }
+}
+
+fn pod_row<'a>(pod: &Pod<'a>, analysis: &Analysis<'a>) -> Row<'a> {
+    let (run, origin_ns) = (&analysis.timeline.runs[pod.run], analysis.timeline.origin_ns());
+    let first = if pod.inherited { Tone::Up } else { Tone::Waiting };
+    let tones = [
+        (PodStep::Written, first),
+        (PodStep::Sandbox, Tone::Working),
+        (PodStep::Started, Tone::Up),
+    ];
+    let points = tones
+        .into_iter()
+        .filter_map(|(step, tone)| Some((pod.at(step)?.max(run.exec.at_ns), tone)));
+    let mut spans = spans(points, run.end_ns.min(pod.version.until_ns()));
+    let costs = analysis.findings.iter().filter(|finding| {
+        finding.severity >= Severity::Warning
+            && finding.subjects.get("pod") == Some(&pod.definition.name)
+    });
+    let costs = costs
+        .filter_map(|finding| finding.lost)
+        .filter(|(start_ns, end_ns)| *start_ns < run.end_ns && *end_ns > run.exec.at_ns);
+    spans.extend(costs.map(|(start_ns, end_ns)| Span { start_ns, end_ns, tone: Tone::Lost }));
+    let steps = summary::milestones(&pod.milestones, origin_ns);
+    let note = match (pod.inherited, pod.at(PodStep::Started), steps.last()) {
+        (true, ..) => "inherited".to_owned(),
+        (_, Some(at_ns), _) => format!("started {}", offset(at_ns - origin_ns)),
+        (_, None, last) => last.map(|(name, at)| format!("{name} {at}")).unwrap_or_default(),
+    };
+    let evidence = pod.milestones.values().map(|mark| mark.event).collect();
+    Row {
+        label: pod.definition.name.clone(),
+        nested: true,
+        spans,
+        note,
+        detail: detail(pod.manifest(), &steps),
+        evidence,
+    }
+}
+
+/// One row for each segment of the critical path. What a warning cost is drawn as lost.
+pub fn path<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
+    let costs: Vec<_> = analysis
+        .findings
+        .iter()
+        .filter(|finding| finding.severity >= Severity::Warning)
+        .filter_map(|finding| finding.lost)
+        .collect();
+    let row = |segment: &Segment<'a>| {
+        let Segment { start_ns, end_ns, .. } = *segment;
+        let middle_ns = start_ns.midpoint(end_ns);
+        let tone = match segment.kind {
+            SegmentKind::Work => Tone::Working,
+            SegmentKind::Unexplained => Tone::Unexplained,
+            SegmentKind::Wait
+                if costs.iter().any(|(from_ns, to_ns)| (from_ns..to_ns).contains(&&middle_ns)) =>
+            {
+                Tone::Lost
+            }
+            SegmentKind::Wait => Tone::Waiting,
+        };
+        let (label, note) = (summary::segment(segment), text::duration(segment.duration_ns()));
+        let detail =
+            format!("{label}: {note}, from {}", offset(start_ns - analysis.timeline.origin_ns()));
+        Row {
+            label,
+            nested: false,
+            spans: vec![Span { start_ns, end_ns, tone }],
+            note,
+            detail,
+            evidence: segment.evidence.clone(),
+        }
+    };
+    analysis.path.segments.iter().map(row).collect()
+}
+
+pub fn startup<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
+    let timeline = &analysis.timeline;
+    let mut rows = Vec::new();
+    let segments = path(analysis);
+    if let Some(last) = analysis.path.segments.last() {
+        rows.push(Row {
+            label: "critical path".to_owned(),
+            nested: false,
+            note: text::duration(last.end_ns - timeline.origin_ns()),
+            detail: format!(
+                "Critical path: {}. The Path view names each segment.",
+                summary::path_totals(&analysis.path)
+            ),
+            evidence: segments.iter().filter_map(|row| row.evidence.last().copied()).collect(),
+            spans: segments.into_iter().flat_map(|row| row.spans).collect(),
+        });
+    }
+    for (index, run) in timeline.runs.iter().enumerate() {
+        rows.push(run_row(run, timeline.origin_ns()));
+        // A pod that an earlier run's rows show needs no second row.
+        let is_shown = |pod: &&Pod<'a>| {
+            pod.inherited
+                && index
+                    .checked_sub(1)
+                    .is_some_and(|before| timeline.pods_of(before).any(|old| old.uid == pod.uid))
+        };
+        rows.extend(
+            timeline.pods_of(index).filter(|pod| !is_shown(pod)).map(|pod| pod_row(pod, analysis)),
+        );
+    }
+    rows
+}
+
+pub fn probe_row<'a>(probe: &Probe<'a>, timeline: &Timeline<'a>) -> Row<'a> {
+    let tone = |answer| match answer {
+        Answer::Ok => Tone::Up,
+        Answer::Refused | Answer::Unreachable => Tone::Down,
+        Answer::Unauthorized | Answer::Forbidden | Answer::Timeout => Tone::Waiting,
+        _ => Tone::Failing,
+    };
+    let note = match probe.states.last() {
+        Some((event, state)) if state.answer == Answer::Ok => {
+            format!("ok {}", offset(event.at_ns - timeline.origin_ns()))
+        }
+        Some((_, state)) => describe::answer(state),
+        None => "asking".to_owned(),
+    };
+    let latency = summary::latency(probe).map(|latency| format!("; {latency}")).unwrap_or_default();
+    Row {
+        label: probe.target.name.clone(),
+        nested: false,
+        spans: spans(
+            probe.states.iter().map(|(event, state)| (event.at_ns, tone(state.answer))),
+            timeline.end_ns,
+        ),
+        detail: format!("{}: {note}{latency}", probe.target.url),
+        note,
+        evidence: probe.states.iter().map(|(event, _)| *event).collect(),
+    }
+}
+
+/// A probe's checks, the last to pass first.
+pub fn check_rows<'a>(probe: &Probe<'a>, timeline: &Timeline<'a>) -> Vec<Row<'a>> {
+    let mut checks: Vec<_> = probe.checks.iter().collect();
+    checks.sort_by_key(|check| {
+        std::cmp::Reverse(check.first_ok().map_or(Nanos::MAX, |event| event.at_ns))
+    });
+    let rows = checks.into_iter().map(|check| {
+        let note = match check.changes.last() {
+            Some((event, true)) => format!("ok {}", offset(event.at_ns - timeline.origin_ns())),
+            _ => "failing".to_owned(),
+        };
+        let points = check
+            .changes
+            .iter()
+            .map(|(event, ok)| (event.at_ns, if *ok { Tone::Up } else { Tone::Failing }));
+        Row {
+            label: text_after_slash(check.name).to_owned(),
+            nested: true,
+            spans: spans(points, timeline.end_ns),
+            detail: format!(
+                "check {}: {note}, after {}",
+                check.name,
+                text::plural(check.changes.len() - 1, "change")
+            ),
+            note,
+            evidence: check.changes.iter().map(|(event, _)| *event).collect(),
+        }
+    });
+    rows.collect()
+}
+
+/// Most of the API server's checks start with `poststarthook/`.
+fn text_after_slash(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(_, rest)| rest)
+}
+
+/// The interval worth drawing: from the origin until a little after all is up.
+pub fn window<'r>(
+    timeline: &Timeline<'_>,
+    rows: impl Iterator<Item = &'r Row<'r>>,
+) -> (Nanos, Nanos) {
+    let start_ns = timeline.origin_ns();
+    let unsettled = rows
+        .flat_map(|row| &row.spans)
+        .filter(|span| span.tone != Tone::Up)
+        .map(|span| span.end_ns)
+        .max();
+    let end_ns = unsettled.map_or(timeline.end_ns, |last_ns| {
+        (last_ns + (last_ns - start_ns) / 10).min(timeline.end_ns)
+    });
+    (start_ns, end_ns.max(start_ns + SECOND))
+}

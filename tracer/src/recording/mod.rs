@@ -1,0 +1,53 @@
+//! The recording: a header, checksummed frames that are compressed one by one, and an end marker.
+//! docs/formats.md describes the bytes.
+
+mod codec;
+mod frame;
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use self::{read::read, write::Writer};
+use crate::event::{ClockAnchor, Event, vocabulary};
+
+const MAGIC: &[u8; 8] = b"KSTRACE\0";
+pub const FORMAT_VERSION: u32 = 1;
+pub const SCHEMA_VERSION: u32 = 1;
+
+vocabulary! {
+    /// Where and when a recording was made.
+    #[derive(Default)]
+    #[serde(default)]
+    pub struct Header {
+        pub boot_id: String,
+        /// The version of kstrace that recorded it.
+        pub recorded_by: String,
+        pub kernel: String,
+        /// The start of the recording. `clock` events follow any step.
+        pub clock: ClockAnchor,
+    }
+}
+
+/// All that a recording holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trace {
+    pub header: Header,
+    /// In order of time.
+    pub events: Vec<Event>,
+    /// It has its end marker.
+    pub complete: bool,
+    /// Stretches of the file that could not be read.
+    pub damaged_frames: u64,
+}
+
+impl Trace {
+    /// Sources deliver a little out of order, and what is inferred can lie far back.
+    pub fn sort(&mut self) {
+        let key = |event: &Event| (event.at_ns, event.id);
+        // Sorting keys moves each event once, and needs no second copy of them.
+        if !self.events.is_sorted_by_key(key) {
+            self.events.sort_by_cached_key(key);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Finds the current kubelet's settings, for the recording and for the other sources.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::fd::AsFd,
+    sync::Arc,
+};
+
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use tokio::sync::watch;
+
+use super::{Sink, clock, procfs};
+use crate::{
+    event::{Kind, Nanos, Process, Settings},
+    kubelet::{
+        config,
+        files::Root,
+        kubeconfig::{self, Kubeconfig},
+        paths,
+    },
+};
+
+pub const NO_KUBELET: &str = "no kubelet has run yet";
+
+#[derive(Clone, Debug)]
+pub struct Kubelet {
+    pub pid: u32,
+    pub process: Process,
+    pub mount_namespace: u32,
+    pub started_ns: Nanos,
+    pub start_seen: bool,
+}
+
+impl Kubelet {
+    /// One that was running before kstrace.
+    pub fn running(pid: u32) -> io::Result<Self> {
+        let (started_ns, process) = procfs::describe(pid)?;
+        let mount_namespace = procfs::namespace(pid, "mnt").unwrap_or_default();
+        Ok(Self { pid, process, mount_namespace, started_ns, start_seen: false })
+    }
+}
+
+/// A kubelet, and the way to what it sees. It stays current after the kubelet exits.
+#[derive(Debug)]
+pub struct Node {
+    pub kubelet: Kubelet,
+    pub settings: Settings,
+    pub root: Arc<Root>,
+    network: Option<File>,
+}
+
+pub type NodeWatch = watch::Receiver<Option<Arc<Node>>>;
+
+impl Node {
+    /// The node's name, unless the host was renamed after the kubelet read it.
+    pub fn likely_name(&self) -> String {
+        let hostname =
+            || procfs::hostname(Some(self.kubelet.pid)).or_else(|| procfs::hostname(None));
+        paths::node_name(
+            &self.settings.hostname_override.clone().or_else(hostname).unwrap_or_default(),
+        )
+    }
+
+    /// The kubeconfig as it is now, or the bootstrap one until that exists.
+    pub fn kubeconfig(&self) -> Result<Kubeconfig, String> {
+        let load = |file: &String| kubeconfig::load(&self.root, file);
+        let file = self
+            .settings
+            .kubeconfig
+            .as_ref()
+            .ok_or("the kubelet is standalone: it has no kubeconfig")?;
+        load(file).or_else(|error| {
+            self.settings
+                .bootstrap_kubeconfig
+                .as_ref()
+                .and_then(|file| load(file).ok())
+                .ok_or(error)
+        })
+    }
+
+    /// Moves the calling thread into the kubelet's network namespace, where its loopback is.
+    pub fn enter_network(&self) -> Result<(), String> {
+        use std::os::unix::fs::MetadataExt;
+        let Some(network) = &self.network else { return Ok(()) };
+        let inode = network.metadata().map(|metadata| metadata.ino() as u32).ok();
+        if inode == procfs::namespace("thread-self", "net").ok() {
+            return Ok(());
+        }
+        move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))
+            .map_err(|error| format!("cannot enter the kubelet's network namespace: {error}"))
+    }
+}
+
+pub async fn run(
+    sink: Sink,
+    mut kubelets: watch::Receiver<Option<Kubelet>>,
+    nodes: watch::Sender<Option<Arc<Node>>>,
+    manifest_dir: Option<String>,
+) {
+    let mut recorded = None;
+    loop {
+        let kubelet = kubelets.borrow_and_update().clone();
+        let status = kubelet.ok_or_else(|| NO_KUBELET.to_owned()).and_then(|kubelet| {
+            let found = inspect(&kubelet, nodes.borrow().as_deref());
+            let mut settings = match &found {
+                Ok(node) => node.settings.clone(),
+                Err(_) => config::discover(&Root::default(), "/", &Default::default()),
+            };
+            settings.static_pod_path = manifest_dir.clone().or(settings.static_pod_path);
+            let current = Some((kubelet.pid, kubelet.started_ns, settings.clone()));
+            if current != recorded && (found.is_ok() || manifest_dir.is_some()) {
+                sink.send(
+                    sink.event(clock::now(), Kind::Config(Box::new(settings.clone())))
+                        .by(kubelet.pid),
+                );
+                recorded = current;
+                if let Ok(node) = found {
+                    nodes.send_replace(Some(Arc::new(Node { settings, ..node })));
+                    return Ok(());
+                }
+            }
+            found.map(drop)
+        });
+        sink.status(status);
+        super::changed(&mut kubelets).await;
+    }
+}
+
+/// Reads a kubelet's settings through its own root. `known` stands in once it has exited.
+pub fn inspect(kubelet: &Kubelet, known: Option<&Node>) -> Result<Node, String> {
+    let pid = kubelet.pid;
+    // Anyone can name a process kubelet, and its flags would choose what root reads and dials.
+    if !kubelet.process.privileged {
+        return Err(format!(
+            "process {pid} lacks CAP_SYS_ADMIN, so the files that it names are not read"
+        ));
+    }
+    let known = known.filter(|node| node.kubelet.mount_namespace == kubelet.mount_namespace);
+    let shares_mounts =
+        procfs::namespace("self", "mnt").is_ok_and(|ours| ours == kubelet.mount_namespace);
+    let root = match (Root::at(format!("/proc/{pid}/root")), known) {
+        (Ok(root), _) => Arc::new(root),
+        (Err(_), Some(known)) => known.root.clone(),
+        (Err(_), None) if shares_mounts => Arc::default(),
+        (Err(error), None) if error.kind() == io::ErrorKind::NotFound => {
+            return Err(format!("process {pid} exited before its files could be reached"));
+        }
+        (Err(error), None) => {
+            return Err(format!("cannot reach the files of process {pid}: {error}"));
+        }
+    };
+    let working_dir = match fs::read_link(format!("/proc/{pid}/cwd")) {
+        Ok(dir) => dir.to_string_lossy().into_owned(),
+        Err(_) => known.map_or("/", |node| &node.settings.working_dir).to_owned(),
+    };
+    let network = File::open(format!("/proc/{pid}/ns/net"))
+        .ok()
+        .or_else(|| known?.network.as_ref()?.try_clone().ok());
+    let settings = config::discover(&root, &working_dir, &kubelet.process.flags);
+    Ok(Node { kubelet: kubelet.clone(), settings, root, network })
+}

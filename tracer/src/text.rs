@@ -1,0 +1,121 @@
+//! Numbers and names as people read them.
+
+use std::borrow::Cow;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::event::{Event, Exit, MILLISECOND, Nanos, Rename, RenameVia, SECOND};
+
+pub fn duration(span: Nanos) -> String {
+    let seconds = span as f64 / 1e9;
+    match span.saturating_abs() {
+        0 => "0 s".to_owned(),
+        size if size < 10 * MILLISECOND => format!("{:.2} ms", seconds * 1e3),
+        size if size < SECOND => format!("{:.0} ms", seconds * 1e3),
+        size if size % SECOND == 0 && size < 600 * SECOND => format!("{seconds:.0} s"),
+        size if size < 600 * SECOND => format!("{seconds:.1} s"),
+        size if size < 7200 * SECOND => format!("{:.0} min", seconds / 60.0),
+        size if size < 172_800 * SECOND => format!("{:.1} h", seconds / 3600.0),
+        _ => format!("{:.1} days", seconds / 86_400.0),
+    }
+}
+
+/// A time relative to the origin.
+pub fn offset(span: Nanos) -> String {
+    if span.saturating_abs() < 600 * SECOND {
+        format!("{:+.2} s", span as f64 / 1e9)
+    } else {
+        format!("{}{}", if span > 0 { "+" } else { "" }, duration(span))
+    }
+}
+
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+pub fn plural(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(number as u64), if number == 1 { "" } else { "s" })
+}
+
+/// Spells out whatever could steer a terminal or reorder a line. Names come from the node.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(steers) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect::<String>()
+        .into()
+}
+
+/// Breaks at spaces, and within a word only when `split_words` is set.
+pub fn wrap(text: &str, width: usize, split_words: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    for word in printable(text).split(' ') {
+        if !line.is_empty() && line.width() + 1 + word.width() > width {
+            lines.push(std::mem::take(&mut line));
+        } else if !line.is_empty() {
+            line.push(' ');
+        }
+        for c in word.chars() {
+            if split_words && !line.is_empty() && line.width() + c.width().unwrap_or(0) > width {
+                lines.push(std::mem::take(&mut line));
+            }
+            line.push(c);
+        }
+    }
+    lines.push(line);
+    lines
+}
+
+/// What a syscall's result means.
+pub fn outcome(result: i32) -> String {
+    if result >= 0 {
+        return "ok".to_owned();
+    }
+    let text = std::io::Error::from_raw_os_error(result.saturating_neg()).to_string();
+    text.split(" (os error").next().unwrap_or_default().to_lowercase()
+}
+
+pub fn exit(exit: Exit) -> String {
+    match (exit.exit_code, exit.signal) {
+        (Some(code), _) => format!("exited with code {code}"),
+        (_, Some(signal)) => format!("was killed by signal {signal}"),
+        _ => "ended".to_owned(),
+    }
+}
+
+pub fn renamer(event: &Event, rename: &Rename) -> String {
+    let details = [
+        event.pid.map(|pid| format!("pid {pid}")),
+        rename.parent_comm.as_ref().map(|parent| format!("child of {parent}")),
+        (rename.via == RenameVia::Procfs).then(|| "through /proc/sys/kernel/hostname".to_owned()),
+    ];
+    let details: Vec<String> = details.into_iter().flatten().collect();
+    format!("{} ({})", rename.comm.as_deref().unwrap_or("an unknown process"), details.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_naturally() {
+        let spans =
+            [420_000, 250 * MILLISECOND, 17_940 * MILLISECOND, 20 * SECOND, 3 * 86_400 * SECOND];
+        assert_eq!(spans.map(duration), ["0.42 ms", "250 ms", "17.9 s", "20 s", "3.0 days"]);
+        assert_eq!([12, 1_234_567].map(count), ["12", "1,234,567"]);
+    }
+
+    #[test]
+    fn escapes_and_newlines_are_spelt_out() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}é"), r"a\u{1b}[2J\n\u{202e}é");
+    }
+}

@@ -1,0 +1,149 @@
+//! Folds events into runs, pods and probes. No I/O and no clock: live and replayed are the same.
+
+mod cluster;
+mod manifests;
+mod milestone;
+pub mod path;
+mod pods;
+mod probes;
+mod runs;
+
+use std::collections::BTreeMap;
+
+pub use self::{
+    cluster::Cluster,
+    manifests::{Manifests, Version},
+    milestone::Milestone,
+    pods::{Pod, PodStep},
+    probes::Probe,
+    runs::{Run, RunStep},
+};
+use crate::{
+    event::{Event, Kind, Loss, Nanos, ProbeRole, Rename, Source},
+    recording::Trace,
+};
+
+/// A milestone, and the event that shows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark<'a> {
+    pub at_ns: Nanos,
+    pub event: &'a Event,
+    /// The run took this state over, and did not bring it about.
+    pub inherited: bool,
+}
+
+impl<'a> From<&'a Event> for Mark<'a> {
+    fn from(event: &'a Event) -> Self {
+        Self { at_ns: event.at_ns, event, inherited: false }
+    }
+}
+
+/// The first of some events, in order of time, that is not before `from_ns`.
+pub fn first_from<'a>(events: Option<&Vec<&'a Event>>, from_ns: Nanos) -> Option<&'a Event> {
+    let events = events?;
+    events.get(events.partition_point(|event| event.at_ns < from_ns)).copied()
+}
+
+pub struct SourceState<'a> {
+    pub available: bool,
+    pub reason: Option<&'a str>,
+}
+
+pub struct Timeline<'a> {
+    pub trace: &'a Trace,
+    /// When the recording began and ended.
+    pub start_ns: Nanos,
+    pub end_ns: Nanos,
+    pub runs: Vec<Run<'a>>,
+    pub manifests: Manifests<'a>,
+    pub pods: Vec<Pod<'a>>,
+    pub probes: Vec<Probe<'a>>,
+    pub cluster: Cluster<'a>,
+    pub renames: Vec<(&'a Event, &'a Rename)>,
+    pub sources: BTreeMap<Source, SourceState<'a>>,
+    pub losses: Vec<(&'a Event, &'a Loss)>,
+}
+
+impl<'a> Timeline<'a> {
+    /// `now_ns` extends a recording that is still being made.
+    pub fn build(trace: &'a Trace, now_ns: Option<Nanos>) -> Self {
+        let start_ns = trace.header.clock.boot_ns;
+        let last_ns = trace.events.last().map_or(start_ns, |event| event.at_ns);
+        let end_ns = last_ns.max(start_ns).max(now_ns.unwrap_or(Nanos::MIN));
+        let (mut renames, mut losses, mut sources) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let (mut runs, mut manifests, mut probes) =
+            (runs::Builder::default(), Manifests::default(), probes::Builder::default());
+        let mut cluster = Cluster::default();
+        for event in &trace.events {
+            match &event.kind {
+                Kind::HostnameSet(rename) => renames.push((event, &**rename)),
+                Kind::Loss(loss) => losses.push((event, loss)),
+                Kind::SourceStatus { available, reason } => {
+                    sources.insert(
+                        event.source,
+                        SourceState { available: *available, reason: reason.as_deref() },
+                    );
+                }
+                Kind::Inotify(change) => manifests.add(event, change),
+                Kind::ProbeTarget(_) | Kind::ProbeState(_) | Kind::ProbeLatency(_) => {
+                    probes.add(event)
+                }
+                _ if cluster.add(event) => {}
+                _ => runs.add(event),
+            }
+        }
+        let probes = probes.finish();
+        let mut runs = runs.finish(end_ns, &probes);
+        let pods = pods::build(&mut runs, &manifests, &cluster, &probes, start_ns);
+        let api_works = sources.get(&Source::Api).is_some_and(|state| state.available);
+        for run in &mut runs {
+            run.find_hostname();
+            cluster.find_milestones(run, &trace.header.boot_id, api_works);
+        }
+        Self {
+            trace,
+            start_ns,
+            end_ns,
+            runs,
+            manifests,
+            pods,
+            probes,
+            cluster,
+            renames,
+            sources,
+            losses,
+        }
+    }
+
+    /// The first run whose exec was seen.
+    pub fn first_start(&self) -> Option<&Run<'a>> {
+        self.runs.iter().find(|run| run.start_seen)
+    }
+
+    /// What times are shown relative to.
+    pub fn origin_ns(&self) -> Nanos {
+        self.first_start().map_or(self.start_ns, |run| run.exec.at_ns)
+    }
+
+    pub fn pods_of(&self, run: usize) -> impl Iterator<Item = &Pod<'a>> {
+        let first = self.pods.partition_point(|pod| pod.run < run);
+        self.pods[first..].iter().take_while(move |pod| pod.run == run)
+    }
+
+    pub fn api_server(&self) -> Option<&Probe<'a>> {
+        self.probes.iter().rfind(|probe| probe.target.role == ProbeRole::ApiServer)
+    }
+
+    pub fn lost_total(&self) -> u64 {
+        self.losses.iter().fold(0, |total, (_, loss)| total.saturating_add(loss.count))
+    }
+
+    /// Whether an event could be missing from this interval. A finding that rests on something not
+    /// having happened must then be withdrawn.
+    pub fn has_gap(&self, from_ns: Nanos, to_ns: Nanos) -> bool {
+        self.trace.damaged_frames > 0
+            || self.losses.iter().any(|(event, loss)| {
+                !loss.polling_only && loss.since_ns <= to_ns && event.at_ns >= from_ns
+            })
+    }
+}

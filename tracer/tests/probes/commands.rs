@@ -1,0 +1,140 @@
+//! `record` and `attach` as their users run them.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    os::unix::fs::{MetadataExt, symlink},
+    process::{Command, Stdio},
+};
+
+use rustix::process::Signal;
+
+use crate::support::{rig::*, *};
+
+const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\nspec: {containers: [{name: c, image: i, env: [{name: A, value: CANARY}]}]}";
+
+privileged! {
+    fn the_command_keeps_its_streams_and_namespaces_and_gives_its_status() {
+        let rig = Rig::new();
+        let mut command = rig.record_command("--duration 1ms");
+        command.args(["--", "sh", "-c", "read -r line; sleep 1; echo $line $MINE; readlink /proc/self/ns/mnt; exit 9"]);
+        command.env("MINE", "kept").env("SUDO_UID", "1234").env("SUDO_GID", "5678").stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap();
+        let mut recorder = rig.start(command);
+        writeln!(recorder.child.stdin.take().unwrap(), "hello").unwrap();
+        let mut printed = String::new();
+        recorder.child.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
+        let (status, _, timeline) = recorder.wait();
+        assert_eq!(printed, format!("hello kept\n{}\n", fs::read_link("/proc/self/ns/mnt").unwrap().display()));
+        assert_eq!((status, timeline["complete"].as_bool()), (Some(9), Some(true)));
+        let file = fs::metadata(rig.path("out.kst")).unwrap();
+        assert_eq!((file.mode() & 0o777, file.uid(), file.gid()), (0o600, 1234, 5678));
+        assert_eq!(fs::read_to_string("/proc/self/mountinfo").unwrap(), mounts);
+    }
+
+    fn nothing_is_overwritten_unasked_or_through_a_link() {
+        let rig = Rig::new();
+        let out = rig.path("out.kst");
+        fs::write(&out, "precious").unwrap();
+        assert_refused(&mut rig.record_command(""), &["already exists", "--force"]);
+        assert_refused(&mut rig.record_command("--force --pid 4194303"), &["no process 4194303"]);
+        assert_refused(&mut rig.record_command("--force -- no-such-program"), &["no-such-program"]);
+        fs::rename(&out, rig.path("target")).unwrap();
+        symlink(rig.path("target"), &out).unwrap();
+        assert_refused(&mut rig.record_command("--force"), &["not a regular file"]);
+        fs::remove_file(&out).unwrap();
+        fs::hard_link(rig.path("target"), &out).unwrap();
+        assert_eq!(rig.record("--force").stop()["complete"], true);
+        assert_eq!(fs::read_to_string(rig.path("target")).unwrap(), "precious");
+    }
+
+    fn without_capabilities_it_says_to_use_sudo() {
+        let rig = Rig::new();
+        let record = rig.record_command("");
+        let mut command = Command::new("setpriv");
+        command.arg("--bounding-set=-sys_admin,-bpf,-perfmon").arg(record.get_program()).args(record.get_args());
+        assert_refused(&mut command, &["needs root", "sudo"]);
+        assert!(!fs::exists(rig.path("out.kst")).unwrap());
+    }
+
+    fn the_size_limit_ends_the_recording_cleanly() {
+        let rig = Rig::new();
+        let recorder = rig.record("--max-size 32K");
+        rig.workload("opens 1 50000 /file").status().unwrap();
+        let (status, said, timeline) = recorder.wait();
+        assert!(status == Some(0) && said.contains("--max-size") && timeline["complete"] == true, "{said}");
+        assert!((16 << 10..=32 << 10).contains(&fs::metadata(rig.path("out.kst")).unwrap().len()));
+    }
+
+    fn after_kill_9_the_recording_opens_and_is_called_incomplete() {
+        let rig = Rig::new();
+        let recorder = rig.record("");
+        rig.workload("exit 3").status().unwrap();
+        eventually("the exit on disk", || !events(&export(rig.path("out.kst").as_ref()), "exit").is_empty());
+        signal(&recorder.child, Signal::KILL);
+        let (_, _, timeline) = recorder.wait();
+        assert!(timeline["complete"] == false && timeline["runs"][0]["exit_code"] == 3);
+        assert!(stdout_of(&mut kstrace(["report", &rig.path("out.kst")])).contains("incomplete"));
+    }
+
+    fn a_broken_config_stops_nothing_and_a_manifest_is_linked_to_its_next_open() {
+        let rig = Rig::new();
+        fs::write(rig.path("config"), "kind: [").unwrap();
+        let recorder = rig.record("");
+        let mut child = rig.running("--config=@/config --pod-manifest-path=@/m open @/config open @/m say up wait open @/m/web");
+        let recorded = |kind| !events(&export(rig.path("out.kst").as_ref()), kind).is_empty();
+        eventually("the config", || recorded("config"));
+        fs::create_dir(rig.path("m")).unwrap();
+        fs::write(rig.path("m/web"), POD).unwrap();
+        eventually("the manifest", || recorded("inotify"));
+        writeln!(child.stdin.take().unwrap()).unwrap();
+        child.wait().unwrap();
+        let timeline = recorder.stop();
+        assert_eq!(timeline["runs"][0]["settings"]["problems"][0]["file"], rig.path("config"));
+        let (change, open) = (events(&timeline, "inotify").pop().unwrap(), events(&timeline, "open").pop().unwrap());
+        assert!(change["pod"]["name"] == "web" && change["hash"].is_string() && change["next_open"] == open["id"], "{change}");
+        assert_eq!(timeline["pods"][0]["milestones"]["read"], open["at_ns"]);
+        assert!(!timeline.to_string().contains("CANARY"));
+    }
+
+    fn until_ends_the_recording_at_its_milestone_or_fails() {
+        let rig = Rig::new();
+        fs::write(rig.path("config"), "").unwrap();
+        let recorder = rig.record("--until config_read --timeout 2m");
+        rig.workload("--config=@/config open @/config").status().unwrap();
+        let (status, said, _) = recorder.wait();
+        assert!(status == Some(0) && said.contains("milestone was reached"), "{said}");
+
+        let (status, said, timeline) = rig.record("--force --until pod/web --timeout 200ms").wait();
+        assert!(status == Some(1) && said.contains("pod/web was not reached") && timeline["complete"] == true, "{said}");
+        let recorder = rig.record("--force --until node_ready");
+        signal(&recorder.child, Signal::INT);
+        assert_eq!(recorder.wait().0, Some(1));
+    }
+
+    fn sources_say_why_they_cannot_run_and_the_log_keeps_only_fields() {
+        let rig = Rig::new();
+        let recorder = rig.record("--no-api");
+        let mut workload = rig.workload("--container-runtime-endpoint=@/cri.sock wait");
+        let mut child = workload.stdin(Stdio::piped()).stderr(fs::File::create(rig.path("log")).unwrap()).spawn().unwrap();
+        let source = |name: &str| list(&export(rig.path("out.kst").as_ref()), "sources").iter().find(|source| source["name"] == name).cloned();
+        eventually("the log being followed", || source("log").is_some_and(|log| log["available"] == true));
+        let line = r#"E0102 15:04:05.000000 1 a.go:1] "Error syncing pod, skipping" err="CANARY ErrImagePull" pod="ns/web""#;
+        fs::write(rig.path("log"), format!("{line}\n")).unwrap();
+        eventually("the line", || !events(&export(rig.path("out.kst").as_ref()), "log").is_empty());
+        assert!(source("cri").unwrap()["reason"].to_string().contains("cri.sock"));
+        assert!(source("api").unwrap()["reason"].to_string().contains("--no-api"));
+        drop(child.stdin.take());
+        child.wait().unwrap();
+        let timeline = recorder.stop();
+        assert_eq!(events(&timeline, "log")[0]["fields"], serde_json::json!({"pod": "ns/web", "reason": "ErrImagePull"}));
+    }
+
+    fn attach_without_a_terminal_prints_lines_and_then_the_report() {
+        let rig = Rig::new();
+        let mut attach = kstrace(["attach", "--comm", &rig.name, "-o", &rig.path("out.json"), "--", &rig.path(&rig.name)]);
+        let printed = stdout_of(attach.args(["open", "/odd\x1b[2Jname"]));
+        assert!(printed.contains(r"open /odd\u{1b}[2Jname: no such file") && printed.contains("exited with code 0 after"), "{printed}");
+        assert_matches_schema(&serde_json::from_slice(&fs::read(rig.path("out.json")).unwrap()).unwrap());
+    }
+}

@@ -1,0 +1,77 @@
+//! Running the `kstrace` binary, for the tests that use it as a user does.
+#![allow(
+    dead_code,
+    clippy::unwrap_used,
+    reason = "each test crate uses a part, and a failure there is the test's"
+)]
+
+pub mod rig;
+
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::{Command, Output},
+    sync::LazyLock,
+};
+
+use serde_json::Value;
+
+/// A program that cargo built. In the lab's guest they lie together elsewhere.
+pub fn program(relative: &str) -> PathBuf {
+    match std::env::var_os("KSTRACE_TEST_PROGRAMS") {
+        Some(dir) => Path::new(&dir).join(Path::new(relative).file_name().unwrap()),
+        None => Path::new(env!("CARGO_BIN_EXE_kstrace")).with_file_name(relative),
+    }
+}
+
+pub fn kstrace(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+    let mut command = Command::new(program("kstrace"));
+    command.args(arguments);
+    command
+}
+
+pub fn recording(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings").join(name)
+}
+
+pub fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+pub fn stdout_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", stderr(&output));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn export(file: &Path) -> Value {
+    serde_json::from_str(&stdout_of(kstrace(["export"]).arg(file))).unwrap()
+}
+
+pub fn assert_matches_schema(timeline: &Value) {
+    static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
+        jsonschema::validator_for(
+            &serde_json::from_str(&stdout_of(&mut kstrace(["schema"]))).unwrap(),
+        )
+        .unwrap()
+    });
+    if let Err(error) = SCHEMA.validate(timeline) {
+        panic!("at {}: {error}", error.instance_path());
+    }
+}
+
+/// The command exits 2, with one line that holds each of `phrases`.
+pub fn assert_refused(command: &mut Command, phrases: &[&str]) {
+    let output = command.output().unwrap();
+    let message = stderr(&output);
+    assert_eq!((output.status.code(), message.lines().count()), (Some(2), 1), "{message}");
+    assert!(phrases.iter().all(|phrase| message.contains(phrase)), "{message}");
+}
+
+pub fn list<'v>(value: &'v Value, field: &str) -> &'v [Value] {
+    value[field].as_array().unwrap_or_else(|| panic!("no list {field}"))
+}
+
+pub fn events<'v>(timeline: &'v Value, kind: &str) -> Vec<&'v Value> {
+    list(timeline, "events").iter().filter(|event| event["kind"] == kind).collect()
+}

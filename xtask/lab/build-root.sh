@@ -1,0 +1,37 @@
+# Builds the guest's root disk, kernel and initrd into the directory $1. Runs as root.
+set -euo pipefail
+out=$1
+root=$(mktemp -d /var/tmp/kstrace-root.XXXXXX)
+trap 'rm -rf --one-file-system "$root"' EXIT
+chmod 755 "$root"
+
+packages=(
+  linux-image-cloud-amd64 systemd systemd-sysv udev dbus kmod procps
+  containerd runc etcd-server containernetworking-plugins iproute2 iptables conntrack
+  bpftrace curl jq tmux busybox-static openssl
+)
+mmdebstrap --variant=minbase --include="${packages[*]}" \
+  --keyring=/usr/share/keyrings/debian-archive-keyring.gpg bookworm "$root"
+
+cp "$root"/boot/vmlinuz-* "$out/vmlinuz"
+cp "$root"/boot/initrd.img-* "$out/initrd"
+chroot "$root" systemctl --quiet disable etcd containerd apt-daily.timer apt-daily-upgrade.timer
+echo node1 >"$root/etc/hostname"
+echo '127.0.0.1 localhost' >"$root/etc/hosts"
+: >"$root/etc/resolv.conf"
+mkdir "$root"/{lab,out,k8s}
+
+cat >"$root/etc/systemd/system/scenario.service" <<'UNIT'
+[Service]
+KillMode=process
+Environment=PATH=/lab/bin:/k8s:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
+ExecStartPre=mount -o ro /dev/vdb /k8s
+ExecStartPre=mount /dev/vdc /lab
+ExecStart=bash /lab/guest/main.sh
+[Install]
+WantedBy=multi-user.target
+UNIT
+chroot "$root" systemctl --quiet enable scenario
+
+mke2fs -q -t ext4 -d "$root" "$out/root.img" 8G >/dev/null
+chown -R --reference="$out" "$out"

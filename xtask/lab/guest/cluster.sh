@@ -1,0 +1,96 @@
+# A control plane for the kubelet to join: as plain services, or from kubeadm.
+
+PKI=/etc/kubernetes/pki
+
+# Writes certificates and /etc/kubernetes/{admin,kubelet}.conf. The kubelet may be only node1.
+setup_credentials() {
+  local who
+  mkdir -p $PKI
+  for who in ca server; do openssl ecparam -genkey -name prime256v1 -noout -out $PKI/$who.key; done
+  openssl req -x509 -new -key $PKI/ca.key -subj /CN=lab-ca -days 2 -out $PKI/ca.crt
+  openssl req -x509 -new -key $PKI/server.key -subj /CN=kube-apiserver -days 2 \
+    -CA $PKI/ca.crt -CAkey $PKI/ca.key -out $PKI/server.crt \
+    -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
+  cat >$PKI/tokens.csv <<CSV
+admin-CANARY,admin,1,system:masters
+kubelet-CANARY,system:node:node1,2,system:nodes
+CSV
+  for who in admin kubelet; do
+    cat >/etc/kubernetes/$who.conf <<YAML
+apiVersion: v1
+kind: Config
+current-context: lab
+clusters: [{name: lab, cluster: {server: "https://127.0.0.1:6443", certificate-authority: $PKI/ca.crt}}]
+users: [{name: lab, user: {token: $who-CANARY}}]
+contexts: [{name: lab, context: {cluster: lab, user: lab}}]
+YAML
+  done
+}
+
+start_control_plane() {
+  systemd-run -q -u lab-etcd etcd --data-dir /var/lib/lab-etcd
+  start_api_server --allow-privileged
+}
+
+# start_api_server FLAG...
+start_api_server() {
+  systemd-run -q --collect -u lab-apiserver /k8s/kube-apiserver --etcd-servers=http://127.0.0.1:2379 \
+    --advertise-address="$NODE_IP" --tls-cert-file=$PKI/server.crt --tls-private-key-file=$PKI/server.key \
+    --token-auth-file=$PKI/tokens.csv --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction \
+    --service-account-issuer=lab --service-account-key-file=$PKI/server.key \
+    --service-account-signing-key-file=$PKI/server.key --service-cluster-ip-range=203.0.113.0/24 "$@"
+}
+
+# api METHOD PATH [JSON]: one request as the administrator.
+api() {
+  local type=application/json
+  [ "$1" != PATCH ] || type=application/merge-patch+json
+  curl -sfk -X "$1" -H 'Authorization: Bearer admin-CANARY' -H "Content-Type: $type" \
+    ${3:+-d "$3"} "https://127.0.0.1:6443$2"
+}
+api_ready() { api GET /readyz; }
+node_ready() { api GET /api/v1/nodes/node1 | grep -q KubeletReady; }
+
+# Prepares all that `kubeadm_init` needs, and the unit that kubeadm's packages ship.
+setup_kubeadm() {
+  local version
+  version=$(kubeadm version -o short)
+  say "making images of the control plane"
+  # The programs are mounted in, since importing them takes minutes under emulation.
+  import_image localhost/libraries:1 /bin/busybox /k8s/kube-apiserver
+  ctr -n k8s.io images tag localhost/libraries:1 localhost/kube-{apiserver,controller-manager,scheduler}:"$version" >/dev/null
+  import_image localhost/etcd:3.4 /usr/bin/etcd
+  cat >/etc/systemd/system/kubelet.service <<'UNIT'
+[Service]
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+ExecStart=/k8s/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf \
+  --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+Restart=always
+RestartSec=10
+UNIT
+  systemctl daemon-reload
+  cat >/etc/kubeadm.yaml <<YAML
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: $NODE_IP}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: $version
+imageRepository: localhost
+encryptionAlgorithm: ECDSA-P256
+etcd: {local: {imageTag: "3.4"}}
+apiServer: &programs {extraVolumes: [{name: programs, hostPath: /k8s, mountPath: /k8s, readOnly: true}]}
+controllerManager: *programs
+scheduler: *programs
+YAML
+  # Debian's etcd 3.4 lacks flags and probe paths that kubeadm expects, so its manifest is made first.
+  kubeadm init phase certs all --config /etc/kubeadm.yaml >/dev/null
+  kubeadm init phase etcd local --config /etc/kubeadm.yaml >/dev/null
+  sed -i -E '/--feature-gates|watch-progress-notify/d; s#path: /(livez|readyz)#path: /health#' "$MANIFESTS/etcd.yaml"
+}
+
+kubeadm_init() {
+  kubeadm init --config /etc/kubeadm.yaml --skip-phases=preflight,etcd,addon --skip-token-print >kubeadm.log 2>&1
+}
+kubeadm_node_ready() { kubectl --kubeconfig /etc/kubernetes/admin.conf get nodes | grep -w Ready; }

@@ -1,0 +1,33 @@
+# Recording a case, and stating what must be found in it. docs/development.md has the grammar.
+
+# name_case NAME: later expectations are about NAME.kst.
+name_case() {
+  case_name=$1
+  say "case $case_name"
+  : >"$case_name.expect"
+}
+
+# record NAME [FLAG...]: starts a case, and returns once kstrace is recording.
+record() {
+  name_case "$1"
+  shift
+  kstrace record -o "$case_name.kst" "$@" 2>"$case_name.stderr" &
+  recorder=$!
+  wait_for 60 grep -q 'kstrace: recording' "$case_name.stderr" || fail "$(cat "$case_name.stderr")"
+}
+
+stop_recording() {
+  # Lets the polled sources see the last step.
+  sleep 1.5
+  kill -TERM "$recorder"
+  await_recording
+}
+
+await_recording() {
+  wait "$recorder" || fail "kstrace exited with $?: $(cat "$case_name.stderr")"
+}
+
+expect() { echo "$*" >>"$case_name.expect"; }
+
+# seconds_between EARLIER LATER
+seconds_between() { awk -v from="$1" -v to="$2" 'BEGIN { printf "%.3f", to - from }'; }

@@ -1,0 +1,96 @@
+//! The process that is traced. It takes one order a line, and answers with nanoseconds per call.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Write},
+    process::{Child, ChildStdout, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+
+/// It is on every machine.
+pub const PATH: &str = "/etc/passwd";
+
+pub const MARKER: &str = "/kstrace-bench-marker";
+
+pub fn serve() -> Result<()> {
+    for order in io::stdin().lines() {
+        let order = order?;
+        let [call, count, rate] = order.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("no such order: {order}")
+        };
+        let (count, rate): (u32, u32) = (count.parse()?, rate.parse()?);
+        // A paced load comes in bursts, as a kubelet's does: one each millisecond at most.
+        let burst = if rate == 0 { count } else { (rate / 1000).max(10) }.max(1);
+        let call = ["open", "missing", "getppid"].iter().position(|name| *name == call);
+        let began = Instant::now();
+        for done in (0..count).step_by(burst as usize) {
+            if rate > 0 {
+                thread::sleep(
+                    (Duration::from_secs(done.into()) / rate).saturating_sub(began.elapsed()),
+                );
+            }
+            let mut left = burst.min(count - done);
+            while left > 0 {
+                left -= 1;
+                match call {
+                    Some(0) => drop(File::open(PATH)?),
+                    Some(1) => drop(File::open(MARKER)),
+                    _ => drop(std::hint::black_box(std::os::unix::process::parent_id())),
+                }
+            }
+        }
+        println!("{}", began.elapsed().as_nanos() as f64 / f64::from(count.max(1)));
+    }
+    Ok(())
+}
+
+pub struct Load {
+    child: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Load {
+    pub fn start() -> Result<Self> {
+        let mut command = Command::new(std::env::current_exe()?);
+        let mut child =
+            command.args(["bench", "load"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut load =
+            Self { answers: BufReader::new(child.stdout.take().context("no pipe")?), child };
+        load.opens(1000, 0)?;
+        Ok(load)
+    }
+
+    pub fn pid(&self) -> String {
+        self.child.id().to_string()
+    }
+
+    fn order(&mut self, call: &str, count: u32, rate: u32) -> Result<f64> {
+        writeln!(self.child.stdin.as_mut().context("no pipe")?, "{call} {count} {rate}")?;
+        let mut answer = String::new();
+        self.answers.read_line(&mut answer)?;
+        Ok(answer.trim().parse()?)
+    }
+
+    /// A rate of zero is unthrottled.
+    pub fn opens(&mut self, count: u32, rate: u32) -> Result<f64> {
+        self.order("open", count, rate)
+    }
+
+    pub fn open_missing(&mut self, count: u32) -> Result<f64> {
+        self.order("missing", count, 0)
+    }
+
+    pub fn getppids(&mut self, count: u32) -> Result<f64> {
+        self.order("getppid", count, 0)
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

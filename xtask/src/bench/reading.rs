@@ -1,0 +1,118 @@
+//! `report` and the TUI on large recordings.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    pty::{self, OpenptFlags},
+    termios::{Winsize, tcsetwinsize},
+};
+
+use super::{
+    Bench,
+    table::{Samples, Table},
+};
+use crate::host;
+
+/// Each view's number, and a key that changes what it shows.
+const KEYS: &str = "1+-+-7+-+-3+-+-6jkjk2?x?x5jkjk4jkjkGgGg";
+
+pub fn measure(bench: &Bench, recordings: &[PathBuf; 2], table: &mut Table) -> Result<()> {
+    host::step("report and the TUI");
+    let report = |recording: &PathBuf| -> Result<f64> {
+        let began = Instant::now();
+        ensure!(
+            Command::new(&bench.kstrace)
+                .arg("report")
+                .arg(recording)
+                .stdout(Stdio::null())
+                .status()?
+                .success(),
+            "report failed"
+        );
+        Ok(began.elapsed().as_secs_f64())
+    };
+    let [mut small, mut large] = [Samples::default(), Samples::default()];
+    for _ in 0..3 {
+        small.0.push(report(&recordings[0])?);
+        large.0.push(report(&recordings[1])?);
+    }
+    table.target(
+        "`report` on 1,000,000 events",
+        format!("{small:.2} s"),
+        "1 s",
+        small.median() < 1.0,
+    );
+    let ratio = large.median() / small.median();
+    table.target(
+        "`report` on ten times as many",
+        format!("{ratio:.1} times as long"),
+        "12",
+        ratio <= 12.0,
+    );
+    let frames = frame_times(bench, &recordings[0])?;
+    table.target(
+        "a TUI frame over 1,000,000 events, at 200x50",
+        format!("{frames:.1} ms"),
+        "16 ms",
+        frames.max() < 16.0,
+    );
+    Ok(())
+}
+
+/// When the last byte came before the terminal fell quiet.
+fn await_frame(terminal: &mut File, patience: Duration) -> Result<Option<Instant>> {
+    let (mut last, mut buffer) = (None, [0; 1 << 16]);
+    loop {
+        let wait =
+            Timespec::try_from(if last.is_some() { Duration::from_millis(50) } else { patience })?;
+        if poll(&mut [PollFd::new(terminal, PollFlags::IN)], Some(&wait))? == 0
+            || terminal.read(&mut buffer)? == 0
+        {
+            return Ok(last);
+        }
+        last = Some(Instant::now());
+    }
+}
+
+/// From a key to the last byte of its frame, in a real terminal.
+fn frame_times(bench: &Bench, recording: &Path) -> Result<Samples> {
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
+    pty::unlockpt(&master)?;
+    tcsetwinsize(&master, Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 })?;
+    let slave = pty::ioctl_tiocgptpeer(&master, OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    let mut view = Command::new(&bench.kstrace);
+    view.arg("view").arg(recording).stdin(slave.try_clone()?).stdout(slave);
+    // SAFETY: the closure makes two syscalls, and allocates nothing. They make this terminal the child's own.
+    unsafe {
+        view.pre_exec(|| {
+            rustix::process::setsid()?;
+            Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
+        })
+    };
+    let mut view = view.spawn()?;
+    let mut terminal = File::from(master);
+    await_frame(&mut terminal, Duration::from_secs(30))?;
+    await_frame(&mut terminal, Duration::from_secs(2))?;
+    let mut times = Samples::default();
+    for key in KEYS.bytes() {
+        let pressed = Instant::now();
+        terminal.write_all(&[key])?;
+        times.0.extend(
+            await_frame(&mut terminal, Duration::from_secs(5))?
+                .map(|drawn| (drawn - pressed).as_secs_f64() * 1e3),
+        );
+    }
+    view.kill()?;
+    view.wait()?;
+    ensure!(times.0.len() == KEYS.len(), "a key drew no frame");
+    Ok(times)
+}

@@ -1,0 +1,185 @@
+//! A running tracer: kstrace or a peer, recording one process's opens to a file.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Child, ChildStderr, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{
+    Bench,
+    load::{self, Load},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Kstrace,
+    Opensnoop,
+    Bpftrace,
+    Strace,
+}
+
+const BPFTRACE: &str = r#"
+tracepoint:syscalls:sys_enter_openat /pid == $1/ { @path[tid] = args->filename; @start[tid] = nsecs; }
+tracepoint:syscalls:sys_exit_openat /@start[tid]/ {
+    printf("%llu %d %d %llu %s\n", nsecs, pid, args->ret, nsecs - @start[tid], str(@path[tid]));
+    delete(@path[tid]); delete(@start[tid]);
+}"#;
+
+pub struct Tracer {
+    tool: Tool,
+    pub child: Child,
+    pub output: PathBuf,
+    said: Option<BufReader<ChildStderr>>,
+    pub launch: Duration,
+}
+
+/// What a tracer has kept and lost of the load's opens.
+pub struct Kept {
+    pub opens: u64,
+    pub lost: u64,
+    pub detach: Duration,
+}
+
+impl Tracer {
+    pub fn start(bench: &Bench, tool: Tool, load: &mut Load, name: &str) -> Result<Self> {
+        let (output, pid) = (bench.path(name), load.pid());
+        let _ = fs::remove_file(&output);
+        let mut command = match tool {
+            Tool::Kstrace => Command::new(&bench.kstrace),
+            peer => Command::new(format!("{peer:?}").to_lowercase()),
+        };
+        match tool {
+            Tool::Kstrace => {
+                command.args(["record", "--pid", &pid, "-o"]).arg(&output).stderr(Stdio::piped())
+            }
+            Tool::Opensnoop => command
+                .args(["--timestamp", "--extended-fields", "--pid", &pid])
+                .stdout(File::create(&output)?),
+            Tool::Bpftrace => {
+                command.args(["-q", "-e", BPFTRACE, &pid]).stdout(File::create(&output)?)
+            }
+            Tool::Strace => command
+                .args(["-q", "-f", "-ttt", "-T", "-e", "trace=openat", "-p", &pid, "-o"])
+                .arg(&output),
+        };
+        if tool != Tool::Kstrace {
+            command.stderr(Stdio::null());
+        }
+        let began = Instant::now();
+        let mut child = command.spawn().with_context(|| format!("cannot run {tool:?}"))?;
+        let mut tracer = Self {
+            tool,
+            said: child.stderr.take().map(BufReader::new),
+            child,
+            output,
+            launch: Duration::ZERO,
+        };
+        if tool == Tool::Kstrace {
+            let line = tracer.next_line()?;
+            ensure!(line == "kstrace: recording\n", "{line}");
+        } else {
+            tracer.await_peer(load)?;
+        }
+        tracer.launch = began.elapsed();
+        Ok(tracer)
+    }
+
+    fn next_line(&mut self) -> Result<String> {
+        let mut line = String::new();
+        self.said.as_mut().context("no pipe")?.read_line(&mut line)?;
+        Ok(line)
+    }
+
+    /// A peer does not say when it is attached, so the load opens a marker until one is recorded.
+    fn await_peer(&mut self, load: &mut Load) -> Result<()> {
+        for _ in 0..300 {
+            load.open_missing(200)?;
+            thread::sleep(Duration::from_millis(100));
+            if fs::read_to_string(&self.output).is_ok_and(|text| text.contains(load::MARKER)) {
+                return Ok(());
+            }
+            ensure!(
+                self.child.try_wait()?.is_none(),
+                "{:?} does not run on this kernel",
+                self.tool
+            );
+        }
+        anyhow::bail!("{:?} recorded nothing", self.tool)
+    }
+
+    pub fn stop(mut self, bench: &Bench) -> Result<Kept> {
+        let began = Instant::now();
+        kill_process(Pid::from_child(&self.child), Signal::INT)?;
+        let summary = if self.tool == Tool::Kstrace { self.next_line()? } else { String::new() };
+        self.child.wait()?;
+        let detach = began.elapsed();
+        let (opens, lost) = match self.tool {
+            Tool::Kstrace => {
+                let lost =
+                    summary.split(" lost)").next().and_then(|before| before.rsplit(' ').next());
+                (
+                    count_opens(&bench.kstrace, &self.output)?,
+                    lost.unwrap_or_default().replace(',', "").parse()?,
+                )
+            }
+            _ => (fs::read_to_string(&self.output)?.matches(load::PATH).count() as u64, 0),
+        };
+        Ok(Kept { opens, lost, detach })
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// From the export, as a user would count them; it is streamed, since it can be gigabytes.
+fn count_opens(kstrace: &Path, recording: &Path) -> Result<u64> {
+    let mut export =
+        Command::new(kstrace).arg("export").arg(recording).stdout(Stdio::piped()).spawn()?;
+    let mut grep = Command::new("sh");
+    grep.args([
+        "-c",
+        &format!(r#"tr '{{' '\n' | grep -cF '"kind":"open","path":"{}"'"#, load::PATH),
+    ]);
+    let counted = grep.stdin(export.stdout.take().context("no pipe")?).output()?;
+    ensure!(export.wait()?.success(), "cannot export {}", recording.display());
+    Ok(String::from_utf8_lossy(&counted.stdout).trim().parse()?)
+}
+
+/// The CPU time of all of a process's threads, to the nanosecond.
+pub fn cpu(child: &Child) -> Result<Duration> {
+    let mut total = 0;
+    for task in fs::read_dir(format!("/proc/{}/task", child.id()))? {
+        let stat = fs::read_to_string(task?.path().join("schedstat")).unwrap_or_default();
+        total += stat.split(' ').next().and_then(|nanos| nanos.parse().ok()).unwrap_or(0);
+    }
+    Ok(Duration::from_nanos(total))
+}
+
+/// Peak resident memory and the BPF maps, in MB. A ring counts in both, so this errs high.
+pub fn peak_memory(child: &Child) -> Result<f64> {
+    let field = |text: &str, name: &str| {
+        text.lines().find_map(|line| {
+            line.strip_prefix(name)?.split_whitespace().next()?.parse::<f64>().ok()
+        })
+    };
+    let resident = field(&fs::read_to_string(format!("/proc/{}/status", child.id()))?, "VmHWM:")
+        .context("no VmHWM")?
+        * 1024.0;
+    let mut maps = std::collections::BTreeMap::new();
+    for fd in fs::read_dir(format!("/proc/{}/fdinfo", child.id()))? {
+        let info = fs::read_to_string(fd?.path()).unwrap_or_default();
+        maps.extend(field(&info, "map_id:").map(|id| id as u64).zip(field(&info, "memlock:")));
+    }
+    Ok((resident + maps.values().sum::<f64>()) / 1e6)
+}

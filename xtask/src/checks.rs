@@ -1,0 +1,55 @@
+//! `cargo xtask test`: everything that must hold before a change lands.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{host, lab};
+
+/// Covers a race and its healthy twin for one boot's price.
+const SMOKE_SCENARIO: &str = "manifest-race";
+
+pub fn run(shell: &Shell) -> Result<()> {
+    host::install(shell, &["build-essential", "curl", "shellcheck", "iproute2", "tmux"])?;
+    for component in ["rustfmt", "clippy"] {
+        let subcommand = component.trim_start_matches("rust");
+        if cmd!(shell, "cargo {subcommand} --version").quiet().read().is_err() {
+            cmd!(shell, "rustup component add {component}").run()?;
+        }
+    }
+
+    host::step("format and lints");
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    let mut scripts = host::files_under(&host::root().join("xtask/lab"))?;
+    scripts.retain(|path| path.extension().is_some_and(|extension| extension == "sh"));
+    cmd!(shell, "shellcheck --shell=bash --external-sources --source-path=xtask/lab .ci/run")
+        .args(scripts)
+        .quiet()
+        .run()?;
+    cmd!(shell, "cargo clippy --locked --workspace --all-targets --all-features -- -D warnings")
+        .run()?;
+
+    host::step("unit, replay and snapshot tests");
+    cmd!(shell, "cargo test --locked --package kstrace --package xtask")
+        .env("INSTA_UPDATE", "no")
+        .run()?;
+
+    host::step("the probes, on a real kernel");
+    probe_tests(shell)?;
+
+    lab::run(shell, &lab::Options::only(SMOKE_SCENARIO))?;
+    host::step("all checks passed");
+    Ok(())
+}
+
+/// Runs them here, in private namespaces, or in the guest when this kernel refuses BPF.
+fn probe_tests(shell: &Shell) -> Result<()> {
+    let kstrace = host::target_dir().join("debug/kstrace");
+    if host::isolated(shell).arg(kstrace).args(["doctor", "--comm", "no-such-name"]).run().is_err()
+    {
+        host::step("this kernel cannot run the probes, so the guest's will");
+        return lab::probe_tests(shell);
+    }
+    let build = cmd!(shell, "cargo test --locked --package kstrace --package xtask --no-run");
+    let tests = lab::built_executable(build, "probes")?;
+    Ok(host::isolated(shell).arg(tests).args(["--ignored", "--test-threads=1"]).run()?)
+}

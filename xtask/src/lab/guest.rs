@@ -1,0 +1,127 @@
+//! Runs one script in a guest that has no network card.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::Path,
+    process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use super::image;
+use crate::host;
+
+const LIMIT: Duration = Duration::from_secs(1200);
+/// Under emulation, a guest has been seen to lock up on both CPUs while probes were being attached,
+/// which patches kernel code. With KVM that would be a finding, and is not retried.
+const MAX_BOOTS: u32 = 3;
+const EMULATED_CPU: &str = "qemu64,+aes,+pclmulqdq,+ssse3,+sse4.1,+sse4.2,+popcnt";
+
+/// A /dev/kvm without hardware support (PVM) opens, but boots no ordinary kernel.
+fn kvm_works() -> bool {
+    let cpu = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    cpu.split_whitespace().any(|flag| flag == "vmx" || flag == "svm")
+        && File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
+
+/// Shows the script's output as it comes, and unpacks what it leaves in /out into `out`.
+pub fn run(
+    shell: &Shell,
+    image: &Path,
+    kubernetes: &Path,
+    script: &Path,
+    programs: &[&Path],
+    out: &Path,
+) -> Result<()> {
+    let work = tempfile::tempdir_in(host::cache_dir()?)?;
+    let lab = shell.create_dir(work.path().join("lab"))?;
+    let bin = shell.create_dir(lab.join("bin"))?;
+    shell.copy_file(script, lab.join("scenario.sh"))?;
+    cmd!(shell, "cp -r xtask/lab/guest {lab}").quiet().run()?;
+    for program in programs {
+        shell.copy_file(program, &bin)?;
+    }
+    let root_disk = image.join("root.img");
+    let [lab_disk, out_disk] = ["lab.img", "out.tar"].map(|name| work.path().join(name));
+    image::pack(shell, &lab, &lab_disk)?;
+    File::create(&out_disk)?.set_len(1 << 30)?;
+    shell.remove_path(out)?;
+    shell.create_dir(out)?;
+
+    let mut qemu = Command::new("qemu-system-x86_64");
+    if kvm_works() {
+        qemu.args(["-accel", "kvm", "-cpu", "host"]);
+    } else {
+        qemu.args(["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU]);
+    }
+    qemu.args(["-smp", "2", "-m", "4096", "-nic", "none", "-display", "none", "-monitor", "none"])
+        .args(["-device", "virtio-rng-pci"])
+        .args(["-serial", &format!("file:{}", out.join("console").display()), "-serial", "stdio"])
+        .arg("-kernel")
+        .arg(image.join("vmlinuz"))
+        .arg("-initrd")
+        .arg(image.join("initrd"))
+        .args(["-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off"]);
+    let disks = [
+        (&*root_disk, ",snapshot=on"),
+        (kubernetes, ",readonly=on"),
+        (&lab_disk, ",snapshot=on"),
+        (&out_disk, ""),
+    ];
+    for (disk, mode) in disks {
+        qemu.args(["-drive", &format!("file={},format=raw,if=virtio{mode}", disk.display())]);
+    }
+
+    let console = out.join("console");
+    let mut boots = 1;
+    while !boot(&mut qemu, &console)? {
+        ensure!(
+            boots < MAX_BOOTS && !kvm_works(),
+            "the guest's kernel locked up {boots} times; see {}",
+            console.display()
+        );
+        host::step("the guest's kernel locked up; booting it again");
+        boots += 1;
+    }
+    Ok(cmd!(shell, "tar --extract --no-same-owner --file {out_disk} --directory {out}")
+        .quiet()
+        .run()?)
+}
+
+/// Runs the guest until it powers off. False if its kernel locked up instead.
+fn boot(qemu: &mut Command, console: &Path) -> Result<bool> {
+    fs::write(console, "")?;
+    let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    let (serial, began) = (qemu.stdout.take(), Instant::now());
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for line in serial
+                .into_iter()
+                .flat_map(|serial| BufReader::new(serial).split(b'\n').map_while(Result::ok))
+            {
+                eprintln!("    {}", String::from_utf8_lossy(&line).trim_end());
+            }
+        });
+        loop {
+            if let Some(status) = qemu.try_wait()? {
+                ensure!(status.success(), "QEMU ended with {status}; see {}", console.display());
+                return Ok(true);
+            }
+            // A starved host can cause one report; a real lock-up keeps making them.
+            let reports = String::from_utf8_lossy(&fs::read(console).unwrap_or_default())
+                .matches("soft lockup")
+                .count();
+            if reports >= 3 || began.elapsed() > LIMIT {
+                qemu.kill()?;
+                qemu.wait()?;
+                ensure!(reports >= 3, "the scenario took over {} s", LIMIT.as_secs());
+                return Ok(false);
+            }
+            thread::sleep(Duration::from_millis(500));
+        }
+    })
+}

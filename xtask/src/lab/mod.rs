@@ -1,0 +1,156 @@
+//! The lab: a throw-away node under QEMU, with systemd, containerd and a real kubelet.
+
+mod guest;
+mod image;
+mod kubernetes;
+mod scenario;
+
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+use self::scenario::Scenario;
+use crate::host;
+
+const GUEST_TARGET: &str = "x86_64-unknown-linux-gnu";
+const FIXTURES: &str = "tracer/tests/recordings";
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// Names from xtask/lab/scenarios, or paths of scripts [default: all]
+    scenarios: Vec<String>,
+    /// Use this Kubernetes version instead of each scenario's own
+    #[arg(long, value_name = "VERSION")]
+    kubernetes: Option<String>,
+    /// Take kubelet, kubeadm and the rest from this directory
+    #[arg(long, value_name = "DIR", conflicts_with = "kubernetes")]
+    binaries: Option<PathBuf>,
+    /// Keep the recordings as the replay tests' fixtures
+    #[arg(long)]
+    save: bool,
+}
+
+impl Options {
+    pub fn only(scenario: &str) -> Self {
+        Self { scenarios: vec![scenario.to_owned()], ..Self::default() }
+    }
+}
+
+pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+    let scenarios = Scenario::select(&options.scenarios)?;
+    let kstrace = build_for_guest(shell)?;
+    let mut failed = Vec::new();
+    for scenario in &scenarios {
+        let versions = match (&options.kubernetes, &options.binaries) {
+            (Some(version), _) => std::slice::from_ref(version),
+            (None, Some(_)) => &scenario.versions[..1],
+            (None, None) => &scenario.versions,
+        };
+        for version in versions {
+            let outcome = play(shell, scenario, version, options.binaries.as_deref(), &[&kstrace])
+                .and_then(|out| judge(shell, &out, options.save));
+            if let Err(error) = outcome {
+                eprintln!("{} on {version}: {error:#}", scenario.name);
+                failed.push(format!("{} on {version}", scenario.name));
+            }
+        }
+    }
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
+    Ok(())
+}
+
+pub fn demo(shell: &Shell) -> Result<()> {
+    let scenario = Scenario::load(&host::root().join("xtask/lab/demo.sh"))?;
+    let kstrace = build_for_guest(shell)?;
+    let recording =
+        play(shell, &scenario, &scenario.versions[0], None, &[&kstrace])?.join("demo.kst");
+    host::step("what kstrace found");
+    cmd!(shell, "{kstrace} report {recording}").quiet().run()?;
+    if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
+        eprintln!("\nPress Enter to open the recording, or Ctrl-C to stop here.");
+        std::io::stdin().read_line(&mut String::new())?;
+        std::process::Command::new(&kstrace).arg("view").arg(&recording).status()?;
+    }
+    eprintln!("\nTo explore it: {} view {}", kstrace.display(), recording.display());
+    Ok(())
+}
+
+pub fn probe_tests(shell: &Shell) -> Result<()> {
+    let kstrace = build_for_guest(shell)?;
+    let tests = built_executable(
+        guest_cargo(shell, "test").args(["--no-run", "--test", "probes"]),
+        "probes",
+    )?;
+    let workload =
+        built_executable(guest_cargo(shell, "build").args(["--example", "workload"]), "workload")?;
+    let scenario = Scenario::load(&host::root().join("xtask/lab/probe-tests.sh"))?;
+    play(shell, &scenario, &scenario.versions[0], None, &[&kstrace, &tests, &workload]).map(drop)
+}
+
+/// Static, since the guest's libc may be older than this machine's.
+fn guest_cargo<'a>(shell: &'a Shell, subcommand: &str) -> Cmd<'a> {
+    cmd!(shell, "cargo {subcommand} --locked --release --package kstrace --target {GUEST_TARGET}")
+        .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
+}
+
+pub fn build_for_guest(shell: &Shell) -> Result<PathBuf> {
+    ensure!(cfg!(target_arch = "x86_64"), "the lab needs an x86_64 machine");
+    host::install(shell, &["build-essential"])?;
+    host::step("building kstrace");
+    built_executable(guest_cargo(shell, "build"), "kstrace")
+}
+
+/// Runs a cargo command, and returns the executable that it built for `target`.
+pub fn built_executable(cargo: Cmd<'_>, target: &str) -> Result<PathBuf> {
+    let mut cargo =
+        std::process::Command::from(cargo.arg("--message-format=json-render-diagnostics"));
+    let output = cargo.stderr(std::process::Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "cargo could not build {target}");
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
+        .filter(|message| message["target"]["name"] == target)
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .with_context(|| format!("cargo built no {target}"))
+}
+
+/// Boots a guest into the scenario, and returns the directory of what it left.
+fn play(
+    shell: &Shell,
+    scenario: &Scenario,
+    version: &str,
+    binaries: Option<&Path>,
+    programs: &[&Path],
+) -> Result<PathBuf> {
+    let image = image::root(shell)?;
+    let kubernetes = kubernetes::disk(shell, version, binaries)?;
+    let out = host::target_dir().join("lab").join(format!("{}-{version}", scenario.name));
+    host::step(&format!("booting {} on Kubernetes {version}", scenario.name));
+    guest::run(shell, &image, &kubernetes, &scenario.script, programs, &out)?;
+    match shell.read_file(out.join("status")).as_deref().map(str::trim) {
+        Ok("0") => Ok(out),
+        Ok(status) => bail!("the scenario exited with {status}; see {}", out.display()),
+        Err(_) => bail!("the guest never finished; see {}", out.join("console").display()),
+    }
+}
+
+/// Checks fresh recordings with the same test that replays the saved ones.
+fn judge(shell: &Shell, out: &Path, save: bool) -> Result<()> {
+    let mut expectations = shell.read_dir(out)?;
+    expectations.retain(|path| path.extension().is_some_and(|extension| extension == "expect"));
+    ensure!(!expectations.is_empty(), "the scenario expects nothing");
+    cmd!(shell, "cargo test --locked --quiet --package kstrace --package xtask --test replay")
+        .env("KSTRACE_RECORDINGS", out)
+        .run()?;
+    if save {
+        for expectation in expectations {
+            shell.copy_file(expectation.with_extension("kst"), FIXTURES)?;
+            shell.copy_file(expectation, FIXTURES)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Scenario scripts, and the Kubernetes versions that they ask for.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use crate::host;
+
+const DEFAULT_VERSION: &str = "1.34.3";
+
+pub struct Scenario {
+    pub name: String,
+    pub script: PathBuf,
+    /// From a `# kubernetes:` line; never empty. Each gets a boot of its own.
+    pub versions: Vec<String>,
+}
+
+impl Scenario {
+    pub fn load(script: &Path) -> Result<Self> {
+        let text = fs::read_to_string(script)
+            .with_context(|| format!("cannot read the scenario {}", script.display()))?;
+        let listed = text.lines().find_map(|line| line.strip_prefix("# kubernetes:"));
+        let versions = listed.filter(|list| !list.trim().is_empty()).unwrap_or(DEFAULT_VERSION);
+        Ok(Self {
+            name: script.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            script: script.canonicalize()?,
+            versions: versions.split_whitespace().map(str::to_owned).collect(),
+        })
+    }
+
+    /// The named scenarios, or all of them.
+    pub fn select(names: &[String]) -> Result<Vec<Self>> {
+        let dir = host::root().join("xtask/lab/scenarios");
+        let script = |name: &String| {
+            if name.ends_with(".sh") { name.into() } else { dir.join(format!("{name}.sh")) }
+        };
+        let scripts = if names.is_empty() {
+            host::files_under(&dir)?
+        } else {
+            names.iter().map(script).collect()
+        };
+        scripts.iter().map(|script| Self::load(script)).collect()
+    }
+}

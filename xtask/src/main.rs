@@ -1,0 +1,37 @@
+//! Development tasks: `cargo xtask --help`.
+
+mod bench;
+mod checks;
+mod host;
+mod lab;
+mod probes;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Trace a real kubelet that hits the manifest race, and show the result
+    Demo,
+    /// Run every check: format, lints, tests, the probes, and one real kubelet
+    Test,
+    /// Run scenarios on a real kubelet in QEMU, and check what kstrace finds
+    Lab(lab::Options),
+    /// Measure kstrace beside opensnoop, bpftrace and strace
+    Bench(bench::Options),
+    /// Rebuild the checked-in probe object
+    Probes,
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let shell = host::shell()?;
+    match task {
+        Task::Demo => lab::demo(&shell),
+        Task::Test => checks::run(&shell),
+        Task::Lab(options) => lab::run(&shell, &options),
+        Task::Bench(options) => bench::run(&shell, options),
+        Task::Probes => probes::rebuild(&shell),
+    }
+}
