@@ -10,6 +10,9 @@ pub const RING_BYTES: u32 = 4 << 20;
 /// Threads of traced processes that can have a call in flight.
 pub const MAX_THREADS: u32 = 1024;
 pub const MAX_PROCESSES: u32 = 256;
+pub const MAX_NAMES: u32 = 16;
+/// Processes whose names are kept after their exit.
+pub const MAX_EXITED: u32 = 1024;
 pub const PATH_BYTES: usize = 4096;
 /// Where a symlink's target starts in [`Call::data`]; its own path comes first.
 pub const TARGET_OFFSET: usize = PATH_BYTES / 2;
@@ -36,6 +39,14 @@ pub mod kind {
     pub const EXIT: u16 = 13;
     pub const HOSTNAME_SET: u16 = 14;
     pub const HOSTNAME_FILE_OPEN: u16 = 15;
+    pub const CLOCK_SET: u16 = 16;
+}
+
+/// What a wanted name stands for.
+pub mod wanted {
+    pub const ITSELF: u8 = 1;
+    /// It also runs itself again as a child, through /proc/self/exe, under the name `exe`.
+    pub const AND_ITS_EXE: u8 = 2;
 }
 
 /// Bits of `quality`.
@@ -95,7 +106,7 @@ wire_structs! {
     }
 
     /// Something a whole process did. In the ring, its arguments follow an exec, and its first
-    /// argument follows a rename.
+    /// argument follows a rename or a step of the clock.
     pub struct ProcessHead {
         pub kind: u16,
         pub quality: u16,
@@ -144,10 +155,12 @@ wire_structs! {
         pub user_namespace_level: u32,
     }
 
-    /// What to trace. It is written once every probe is attached, so that no call is seen by half.
-    pub struct Settings {
-        /// A process that execs under this name is traced. All zeros match none.
+    pub struct Names {
         pub comm: [u8; 16],
+        pub parent_comm: [u8; 16],
+    }
+
+    pub struct Settings {
         /// Calls on paths that start so may use the last quarter of the ring.
         pub urgent_prefix: [u8; PREFIX_BYTES],
         pub urgent_prefix_len: u32,

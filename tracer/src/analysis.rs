@@ -1,7 +1,7 @@
 //! All that is computed from a trace, for every output to share.
 
 use crate::{
-    event::{Nanos, SECOND, Source},
+    event::{Nanos, NodeId, SECOND, Source},
     finding::{self, Finding, Severity},
     recording::Trace,
     text::{self, duration, plural},
@@ -18,18 +18,49 @@ pub struct Analysis<'a> {
     pub timeline: Timeline<'a>,
     pub path: CriticalPath<'a>,
     pub findings: Vec<Finding<'a>>,
+    /// The rules that could not be judged, and why.
+    pub unjudged: Vec<(&'static str, String)>,
     pub verdict: String,
 }
 
 impl<'a> Analysis<'a> {
-    /// `now_ns` extends a recording that is still being made.
+    /// One for each kubelet that ran side by side; never none. `now_ns` extends a recording that is
+    /// still being made.
+    pub fn each(trace: &'a Trace, now_ns: Option<Nanos>) -> Vec<Self> {
+        trace.nodes().into_iter().map(|node| Self::of_node(trace, node, now_ns)).collect()
+    }
+
+    /// That of the first kubelet.
     pub fn of(trace: &'a Trace, now_ns: Option<Nanos>) -> Self {
-        let timeline = Timeline::build(trace, now_ns);
+        Self::of_node(trace, trace.nodes()[0], now_ns)
+    }
+
+    fn of_node(trace: &'a Trace, node: NodeId, now_ns: Option<Nanos>) -> Self {
+        let timeline = Timeline::build(trace, node, now_ns);
         let (path, findings) = (CriticalPath::of(&timeline), finding::find(&timeline));
         let why =
             cause(&findings, &path).or_else(|| longest_wait(&path)).map(|why| format!("; {why}"));
-        let verdict = format!("{}{}.", outcome(&timeline, &path), why.unwrap_or_default());
-        Self { timeline, path, findings, verdict }
+        let is_rebuilt = timeline.first_start().is_some_and(|run| run.is_rebuilt)
+            || findings
+                .first()
+                .is_some_and(|finding| finding.rebuilt && timeline.first_start().is_none());
+        let verdict = format!(
+            "{}{}{}.",
+            outcome(&timeline, &path),
+            why.unwrap_or_default(),
+            if is_rebuilt { " (rebuilt after the fact)" } else { "" }
+        );
+        let unjudged = finding::unjudged(&timeline, &findings);
+        Self { timeline, path, findings, unjudged, verdict }
+    }
+
+    /// From the first exec to the end of the start.
+    pub fn start_took_ns(&self) -> Option<Nanos> {
+        self.path.reached.map(|(_, at_ns)| at_ns - self.timeline.origin_ns())
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &Finding<'a>> {
+        self.findings.iter().filter(|finding| finding.severity >= Severity::Warning)
     }
 }
 
@@ -43,7 +74,11 @@ fn outcome(timeline: &Timeline<'_>, path: &CriticalPath<'_>) -> String {
             duration(timeline.start_ns - run.exec.at_ns)
         );
     }
-    let after = |at_ns: Nanos| duration(at_ns - timeline.origin_ns());
+    let after = |at_ns: Nanos| {
+        let since_boot =
+            timeline.prelude.is_boot.then(|| format!(" ({} after boot)", duration(at_ns)));
+        duration(at_ns - timeline.origin_ns()) + &since_boot.unwrap_or_default()
+    };
     let so_far = after(timeline.end_ns);
     let is_unstarted =
         |pod: &&crate::timeline::Pod<'_>| !pod.inherited && pod.at(PodStep::Started).is_none();
@@ -82,8 +117,10 @@ fn cause(findings: &[Finding<'_>], path: &CriticalPath<'_>) -> Option<String> {
     let finding = warnings.min_by_key(|finding| came_later(finding))?;
     Some(match finding.lost_ns() {
         _ if came_later(finding) => format!("later, {}", finding.cause),
-        Some(lost_ns) => format!("{} were lost because {}", duration(lost_ns), finding.cause),
-        None => finding.cause.clone(),
+        Some(lost_ns) if lost_ns >= SECOND => {
+            format!("{} were lost because {}", duration(lost_ns), finding.cause)
+        }
+        _ => finding.cause.clone(),
     })
 }
 

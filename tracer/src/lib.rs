@@ -3,6 +3,7 @@
 //! The command line and the timeline JSON are its interface; this library is only its entry point.
 
 mod analysis;
+mod boots;
 mod cli;
 mod event;
 mod finding;

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::event::{Event, Exit, MILLISECOND, Nanos, Rename, RenameVia, SECOND};
+use crate::event::{
+    Actor, Event, Exit, Holder, Holders, MILLISECOND, Nanos, Rename, RenameVia, SECOND,
+};
 
 pub fn duration(span: Nanos) -> String {
     let seconds = span as f64 / 1e9;
@@ -92,14 +94,47 @@ pub fn exit(exit: Exit) -> String {
     }
 }
 
-pub fn renamer(event: &Event, rename: &Rename) -> String {
+fn process(
+    event: &Event,
+    comm: Option<&str>,
+    parent: Option<&str>,
+    remark: Option<&str>,
+) -> String {
     let details = [
         event.pid.map(|pid| format!("pid {pid}")),
-        rename.parent_comm.as_ref().map(|parent| format!("child of {parent}")),
-        (rename.via == RenameVia::Procfs).then(|| "through /proc/sys/kernel/hostname".to_owned()),
+        parent.map(|parent| format!("child of {parent}")),
+        remark.map(str::to_owned),
     ];
-    let details: Vec<String> = details.into_iter().flatten().collect();
-    format!("{} ({})", rename.comm.as_deref().unwrap_or("an unknown process"), details.join(", "))
+    format!(
+        "{} ({})",
+        comm.unwrap_or("an unknown process"),
+        details.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    )
+}
+
+pub fn actor(event: &Event, actor: &Actor) -> String {
+    process(event, actor.comm.as_deref(), actor.parent_comm.as_deref(), None)
+}
+
+pub fn renamer(event: &Event, rename: &Rename) -> String {
+    let way = (rename.via == RenameVia::Procfs).then_some("through /proc/sys/kernel/hostname");
+    process(event, rename.comm.as_deref(), rename.parent_comm.as_deref(), way)
+}
+
+/// The largest holders, with how much each has when that is more than one.
+pub fn holders(holders: &Holders) -> String {
+    let each = holders.holders.iter().map(|Holder { comm, pid, count }| match count {
+        1 => format!("{comm} (pid {pid})"),
+        _ => format!("{comm} ({}, pid {pid})", self::count(*count)),
+    });
+    each.collect::<Vec<_>>().join(", ")
+}
+
+/// A wall time in UTC, to the second.
+pub fn date(unix_seconds: i64) -> String {
+    const YEAR_10000: i64 = 253_402_300_800;
+    let since_1970 = std::time::Duration::from_secs(unix_seconds.clamp(0, YEAR_10000 - 1) as u64);
+    humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + since_1970).to_string()
 }
 
 #[cfg(test)]

@@ -137,6 +137,17 @@ fn check(timeline: &Value, words: &[&str]) -> Outcome {
             };
             require(names.iter().all(works), &timeline["sources"])
         }
+        ["unjudged", ids @ ..] => {
+            let is_listed =
+                |id: &&str| list(timeline, "unjudged").iter().any(|rule| rule["id"] == *id);
+            require(ids.iter().all(is_listed), &timeline["unjudged"])
+        }
+        ["lost-at-most", seconds] => {
+            let total =
+                findings.iter().filter_map(|finding| finding["lost_ns"].as_f64()).sum::<f64>()
+                    / 1e9;
+            require(total <= seconds.parse().unwrap(), total)
+        }
         ["sound"] => is_sound(timeline),
         _ => Err("no such expectation".to_owned()),
     }

@@ -20,13 +20,12 @@ echo node1 >"$root/etc/hostname"
 echo '127.0.0.1 localhost' >"$root/etc/hosts"
 : >"$root/etc/resolv.conf"
 mkdir "$root"/{lab,out,k8s}
+printf '%s\n' '/dev/vdb /k8s ext4 ro' '/dev/vdc /lab ext4 defaults' >"$root/etc/fstab"
 
 cat >"$root/etc/systemd/system/scenario.service" <<'UNIT'
 [Service]
 KillMode=process
 Environment=PATH=/lab/bin:/k8s:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
-ExecStartPre=mount -o ro /dev/vdb /k8s
-ExecStartPre=mount /dev/vdc /lab
 ExecStart=bash /lab/guest/main.sh
 [Install]
 WantedBy=multi-user.target

@@ -24,6 +24,8 @@ const ORDINARY_LIMIT: u64 = RING_BYTES as u64 / 4 * 3;
 const WAKE_MARK: u64 = RING_BYTES as u64 / 8;
 /// Several CPUs can pass the mark at once, so any record that starts this near it wakes.
 const WAKE_BAND: u64 = 256;
+/// A call that took this long was reported as pending, so its end is needed too.
+const HUNG_NS: u64 = 1_000_000_000;
 const UTSNAME_NODENAME: u64 = 65;
 const SOCKADDR_BYTES: u32 = 128;
 
@@ -131,6 +133,7 @@ pub fn finish(result: i64) {
 #[inline(always)]
 fn read_outcome(call: &mut Call, kind: u16) -> bool {
     match kind {
+        kind::LSTAT | kind::STAT if call.head.duration_ns >= HUNG_NS => call.head.kind = kind::STAT,
         kind::LSTAT => return false,
         kind::STAT => {
             // cAdvisor's polling and fstat tell a timeline nothing.

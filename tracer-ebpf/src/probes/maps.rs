@@ -2,12 +2,23 @@
 
 use aya_ebpf::{
     macros::map,
-    maps::{Array, HashMap, PerCpuArray, RingBuf},
+    maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf},
 };
-use tracer_ebpf::{Call, MAX_PROCESSES, MAX_THREADS, RING_BYTES, Settings, lost};
+use tracer_ebpf::{
+    Call, MAX_EXITED, MAX_NAMES, MAX_PROCESSES, MAX_THREADS, Names, RING_BYTES, Settings, lost,
+};
 
 #[map]
 pub static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
+
+/// A process that execs under one of these names is traced. They are written once every probe is
+/// attached, so that no call is seen by half.
+#[map]
+pub static WANTED: HashMap<[u8; 16], u8> = HashMap::with_max_entries(MAX_NAMES, 0);
+
+/// fanotify gives only the pid of a file's writer, and a `cp` is gone before that is read.
+#[map]
+pub static EXITED: LruHashMap<u32, Names> = LruHashMap::with_max_entries(MAX_EXITED, 0);
 
 /// Keyed by process id, as kstrace's pid namespace numbers it.
 #[map]

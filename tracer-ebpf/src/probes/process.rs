@@ -1,4 +1,4 @@
-//! Execs, exits and renames of the host.
+//! Execs, exits, and who renames the host or sets its clock.
 
 use aya_ebpf::{
     bindings::BPF_RB_FORCE_WAKEUP,
@@ -13,10 +13,10 @@ use aya_ebpf::{
     programs::RawTracePointContext,
 };
 use aya_log_ebpf::warn;
-use tracer_ebpf::{ARGS_BYTES, HOSTNAME_BYTES, ProcessHead, kind, lost, quality};
+use tracer_ebpf::{ARGS_BYTES, HOSTNAME_BYTES, Names, ProcessHead, kind, lost, quality, wanted};
 
 use crate::{
-    maps::{CALLS, EVENTS, SETTINGS, TRACED, count_loss},
+    maps::{CALLS, EVENTS, EXITED, TRACED, WANTED, count_loss},
     task::{self, Kernel, offset},
 };
 
@@ -80,12 +80,26 @@ fn argument_range() -> (u64, u64) {
 }
 
 #[inline(always)]
+fn names() -> Names {
+    let mut names = Names { comm: [0; 16], parent_comm: [0; 16] };
+    let parent = Kernel::current_task().follow(offset!(task_real_parent));
+    let parent_comm = parent.address(offset!(task_comm)).cast();
+    // SAFETY: the helpers check their sources, and each length is its buffer's.
+    unsafe {
+        bpf_get_current_comm(names.comm.as_mut_ptr().cast(), 16);
+        bpf_probe_read_kernel_str(names.parent_comm.as_mut_ptr().cast(), 16, parent_comm);
+    }
+    names
+}
+
+#[inline(always)]
 fn has_wanted_name() -> bool {
-    let Some(settings) = SETTINGS.get(0) else { return false };
-    let mut comm = [0_u8; 16];
-    // SAFETY: the length is the buffer's.
-    unsafe { bpf_get_current_comm(comm.as_mut_ptr().cast(), 16) };
-    comm[0] != 0 && (0..16).all(|index| comm[index] == settings.comm[index])
+    let Names { comm, parent_comm } = names();
+    // SAFETY: entries are never removed, so the pointer stays valid.
+    let wanted_as = |name: &[u8; 16]| WANTED.get_ptr(name).map_or(0, |value| unsafe { *value });
+    wanted_as(&comm) != 0
+        || (matches!(comm, [b'e', b'x', b'e', 0, ..])
+            && wanted_as(&parent_comm) == wanted::AND_ITS_EXE)
 }
 
 #[raw_tracepoint]
@@ -129,6 +143,9 @@ fn process_exec(context: RawTracePointContext) -> u32 {
 fn process_exit(_context: RawTracePointContext) -> u32 {
     let pid = task::visible_pid();
     if TRACED.get_ptr(pid).is_none() {
+        if task::thread_id() == task::host_pid() {
+            let _ = EXITED.insert(pid, names(), 0);
+        }
         return 0;
     }
     let _ = CALLS.remove(task::thread_id());
@@ -147,9 +164,9 @@ fn process_exit(_context: RawTracePointContext) -> u32 {
     0
 }
 
-/// Any process may rename a host, so the loader picks the UTS namespaces that matter.
+/// Reports an act of any process, traced or not. The loader picks the renames that matter.
 #[inline(always)]
-pub fn report_rename(kind: u16) {
+pub fn report_actor(kind: u16) {
     report::<FIRST_ARGUMENT_BYTES>(kind, task::visible_pid(), |record| {
         // `comm` holds 15 characters, which is too few for systemd-hostnamed.
         let (start, _) = argument_range();

@@ -15,6 +15,8 @@ const AT_SYMLINK_NOFOLLOW: u64 = 0x100;
 const O_ACCMODE: u64 = 3;
 const SOL_SOCKET: u32 = 1;
 const SO_ERROR: u32 = 4;
+const CLOCK_REALTIME: u32 = 0;
+const ADJ_SETOFFSET: u32 = 0x100;
 /// Arguments, or at exit the result, follow the common fields and the syscall's number.
 const FIRST_ARGUMENT: usize = 2;
 
@@ -53,15 +55,19 @@ programs! {
     enter_bind(fd: 0, address: 1, length: 2) => call::begin(kind::BIND, fd, address, length);
     enter_listen(fd: 0) => call::begin(kind::LISTEN, fd, 0, 0);
     enter_getsockopt(fd: 0, level: 1, option: 2, value: 3) => getsockopt(fd, level, option, value);
+    enter_settimeofday(time: 0) => if time != 0 { process::report_actor(kind::CLOCK_SET) };
+    enter_clock_settime(clock: 0) => if clock as u32 == CLOCK_REALTIME { process::report_actor(kind::CLOCK_SET) };
+    enter_adjtimex(timex: 0) => adjust_clock(CLOCK_REALTIME, timex);
+    enter_clock_adjtime(clock: 0, timex: 1) => adjust_clock(clock as u32, timex);
     exit_call(result: 0) => call::finish(result as i64);
-    exit_sethostname(result: 0) => if result == 0 { process::report_rename(kind::HOSTNAME_SET) };
+    exit_sethostname(result: 0) => if result == 0 { process::report_actor(kind::HOSTNAME_SET) };
 }
 
 #[inline(always)]
 fn open(dir: u64, path: u64, flags: u64) {
     // A write to this file renames the host. Its open names the writer without a hook on `write`.
     if flags & O_ACCMODE != 0 && is_hostname_file(path) {
-        process::report_rename(kind::HOSTNAME_FILE_OPEN);
+        process::report_actor(kind::HOSTNAME_FILE_OPEN);
     }
     call::begin(kind::OPEN, dir, path, flags);
 }
@@ -109,5 +115,15 @@ fn symlink(target: u64, dir: u64, path: u64) {
 fn getsockopt(fd: u64, level: u64, option: u64, value: u64) {
     if level as u32 == SOL_SOCKET && option as u32 == SO_ERROR {
         call::begin(kind::SOCKET_ERROR, fd, value, 0);
+    }
+}
+
+/// NTP daemons step the clock with the same call that slews it.
+#[inline(always)]
+fn adjust_clock(clock: u32, timex: u64) {
+    // SAFETY: the helper checks the address. `modes` is the first field of `struct timex`.
+    let modes = unsafe { bpf_probe_read_user(timex as *const u32) }.unwrap_or(0);
+    if clock == CLOCK_REALTIME && modes & ADJ_SETOFFSET != 0 {
+        process::report_actor(kind::CLOCK_SET);
     }
 }

@@ -4,11 +4,8 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::{
-    event::{ProbeRole, ProbeTarget},
-    source::{http, kernel},
-    timeline::Milestone,
-};
+use super::{service::Service, values};
+use crate::{boots, event::ProbeTarget, source::targets, timeline::Milestone};
 
 /// Tells why a Kubernetes node was slow to start, or never did.
 #[derive(Parser)]
@@ -41,15 +38,9 @@ pub enum Command {
         capture: Capture,
     },
     /// Explore a recording in the TUI
-    View {
-        /// A recording, or a timeline JSON
-        file: PathBuf,
-    },
+    View(FileOrLatest),
     /// Print the verdict, findings and timeline of a recording
-    Report {
-        /// A recording, or a timeline JSON
-        file: PathBuf,
-    },
+    Report(FileOrLatest),
     /// Convert a recording
     Export(Export),
     /// Check manifests, manifest directories and kubelet configs as the kubelet would read them
@@ -57,6 +48,18 @@ pub enum Command {
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
         /// Print the pods, configs and findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Manage the recorder that runs at each boot
+    #[command(subcommand)]
+    Service(Service),
+    /// List the boots that the recorder has kept
+    Boots {
+        /// Where the recorder keeps them
+        #[arg(long, value_name = "DIR", default_value = boots::DEFAULT_DIR)]
+        dir: PathBuf,
+        /// Print them as JSON
         #[arg(long)]
         json: bool,
     },
@@ -69,6 +72,21 @@ pub enum Command {
 }
 
 #[derive(Args)]
+pub struct FileOrLatest {
+    /// A recording, or a timeline JSON [default: the latest boot's]
+    file: Option<PathBuf>,
+    /// Where the recorder keeps its boots
+    #[arg(long, value_name = "DIR", default_value = boots::DEFAULT_DIR, conflicts_with = "file")]
+    dir: PathBuf,
+}
+
+impl FileOrLatest {
+    pub fn path(self) -> anyhow::Result<PathBuf> {
+        self.file.map_or_else(|| boots::latest(&self.dir), Ok)
+    }
+}
+
+#[derive(Args)]
 pub struct Targets {
     /// Trace this process, whatever it is
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -78,9 +96,9 @@ pub struct Targets {
     comm: Option<String>,
 }
 
-impl From<Targets> for kernel::Targets {
+impl From<Targets> for targets::Targets {
     fn from(Targets { pid, comm }: Targets) -> Self {
-        Self { pid, comm }
+        Self { pid, comm, at_boot: false }
     }
 }
 
@@ -92,7 +110,7 @@ pub struct Capture {
     #[arg(long, value_name = "DIR")]
     pub manifest_dir: Option<PathBuf>,
     /// Also time this health endpoint; may be repeated
-    #[arg(long = "probe", value_name = "NAME=URL", value_parser = probe)]
+    #[arg(long = "probe", value_name = "NAME=URL", value_parser = values::probe)]
     pub probes: Vec<ProbeTarget>,
     /// Read the kubelet's log from this file, when it is not the journal or its own standard error
     #[arg(long, value_name = "FILE")]
@@ -104,13 +122,13 @@ pub struct Capture {
     #[arg(long, value_name = "MILESTONE")]
     pub until: Option<Milestone>,
     /// Give up on --until after this long
-    #[arg(long, value_name = "D", value_parser = duration, requires = "until")]
+    #[arg(long, value_name = "D", value_parser = values::duration, requires = "until")]
     pub timeout: Option<Duration>,
     /// Stop after this long, such as 30s or 2m
-    #[arg(long, value_name = "D", value_parser = duration)]
+    #[arg(long, value_name = "D", value_parser = values::duration)]
     pub duration: Option<Duration>,
     /// Stop when the recording reaches this size, such as 500K or 1G
-    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "256M")]
+    #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "256M")]
     pub max_size: u64,
     /// Replace the output if it exists
     #[arg(long)]
@@ -137,76 +155,4 @@ pub struct Export {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Json,
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
-    let parsed = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST);
-    parsed.ok_or_else(|| "write a duration like 500ms, 30s or 2m".to_owned())
-}
-
-/// K, M and G are powers of 1024, as are KiB and Ki; KB, MB and GB are powers of 1000.
-fn size(text: &str) -> Result<u64, String> {
-    const SMALLEST: f64 = 4096.0;
-    let lower = text.to_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let power = ["k", "m", "g"]
-        .iter()
-        .position(|prefix| unit.starts_with(prefix))
-        .map(|index| index as i32 + 1);
-    let scale = match (power, unit.get(power.map_or(0, |_| 1)..)) {
-        (None, Some("" | "b")) => Some(1.0),
-        (Some(power), Some("" | "i" | "ib")) => Some(1024_f64.powi(power)),
-        (Some(power), Some("b")) => Some(1000_f64.powi(power)),
-        _ => None,
-    };
-    match number.trim().parse::<f64>().ok().zip(scale).map(|(number, scale)| number * scale) {
-        Some(bytes) if bytes >= SMALLEST => Ok(bytes as u64),
-        Some(_) => Err("a recording needs at least 4K".to_owned()),
-        None => Err("write a size like 500K, 64M or 1G".to_owned()),
-    }
-}
-
-fn probe(text: &str) -> Result<ProbeTarget, String> {
-    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty() && !name.contains("://"));
-    let (name, url) =
-        parts.ok_or("write it as NAME=URL, such as etcd=http://127.0.0.1:2381/readyz")?;
-    http::parse_url(url)?;
-    Ok(ProbeTarget { name: name.to_owned(), url: url.to_owned(), role: ProbeRole::Custom })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_are_read_as_people_write_them() {
-        for (text, bytes) in [
-            ("8192", 8192),
-            ("64K", 65_536),
-            ("1.5MiB", 1_572_864),
-            ("2 MB", 2_000_000),
-            ("1Gi", 1 << 30),
-        ] {
-            assert_eq!(size(text), Ok(bytes), "{text}");
-        }
-        for refused in ["", "big", "1X", "-5M", "100", "1é"] {
-            assert!(size(refused).is_err(), "{refused}");
-        }
-    }
-
-    #[test]
-    fn a_probe_needs_a_name_and_a_plain_url() {
-        assert_eq!(probe("a=http://[::1]:1/x?y=z").unwrap().url, "http://[::1]:1/x?y=z");
-        for refused in [
-            "http://h/?a=b",
-            "=http://h",
-            "a=h:80",
-            "a=ftp://h",
-            "a=http://u:p@h",
-            "a=http://h:99999",
-        ] {
-            assert!(probe(refused).is_err(), "{refused}");
-        }
-    }
 }

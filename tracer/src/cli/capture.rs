@@ -18,7 +18,6 @@ use super::{
 };
 use crate::{
     analysis::Analysis,
-    finding::Severity,
     kubelet::paths,
     output::{describe, json, report, summary},
     session::{Finished, Live, Options, Session, output_file},
@@ -76,8 +75,9 @@ fn start(
             max_size,
         },
         live,
+        || {},
     )?;
-    console::say("recording");
+    console::say_recording(&session);
     if let Err(error) = stopper.arm(&command, duration.into_iter().chain(timeout).min()) {
         session.finish("the command could not be run");
         return Err(error);
@@ -157,10 +157,10 @@ pub fn attach(output: Option<PathBuf>, capture: Capture) -> Result<u8> {
     };
     let finished = finish(session, &stopper);
     live.update(|_| {});
-    let analysis = Analysis::of(&live.trace, None);
+    let analyses = Analysis::each(&live.trace, None);
     let saved = json_path
-        .map_or(Ok(()), |path| output_file::write(&path, force, |out| json::write(out, &analysis)));
-    let printed = console::print(|out| shown.and_then(|()| report::write(out, &analysis)));
+        .map_or(Ok(()), |path| output_file::write(&path, force, |out| json::write(out, &analyses)));
+    let printed = console::print(|out| shown.and_then(|()| report::write(out, &analyses)));
     let status = conclude(finished, output.as_deref(), stopper, &live)?;
     saved.and(printed).map(|()| status)
 }
@@ -176,11 +176,9 @@ fn print_lines(live: &mut Live, session: &Session, stopper: &Stopper) -> io::Res
             lines.extend((!event.is_polling()).then(|| describe::timed(event, start_ns)))
         });
         stopper.look_for_milestone(&live.trace);
-        let analysis = Analysis::of(&live.trace, Some(clock::now()));
-        for finding in
-            analysis.findings.iter().filter(|finding| finding.severity >= Severity::Warning)
-        {
-            if announced.insert((finding.id, finding.subjects.clone())) {
+        let analyses = Analysis::each(&live.trace, Some(clock::now()));
+        for finding in analyses.iter().flat_map(Analysis::warnings) {
+            if announced.insert((finding.id, finding.evidence.first().map(|event| event.id))) {
                 lines.push(format!("{}: {}", summary::finding_title(finding), finding.summary));
             }
         }

@@ -4,11 +4,28 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::{Result, bail};
 
-use crate::text::printable;
+use crate::{session::Session, text::printable};
 
 pub fn say(message: &str) {
     // There is nowhere left to report a failure of standard error.
     let _ = io::stderr().write_all(format!("kstrace: {}\n", printable(message)).as_bytes());
+}
+
+/// Scripts wait for this line, so what is missing is said after it.
+pub fn say_recording(session: &Session) {
+    say("recording");
+    if let Some(reason) = session.probes_refused() {
+        say(&format!(
+            "the probes cannot run, so syscalls, renames and exit codes are missing: {reason}"
+        ));
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.

@@ -7,7 +7,9 @@ use crate::{
     output::summary,
     source::{
         discovery::{self, Kubelet},
-        kernel::{self, Targets, preflight},
+        kernel::{self, preflight},
+        procfs,
+        targets::Targets,
     },
     text::printable,
 };
@@ -19,7 +21,7 @@ const CHECKS: [(&str, Check); 5] = [
     ("lockdown", preflight::lockdown),
     ("kernel BTF", || preflight::kernel_offsets().map(drop)),
     ("tracepoints", || preflight::with_tracefs(|_| Ok(()))),
-    ("probes", kernel::try_attaching),
+    ("probes", || kernel::Probes::load().map(drop)),
 ];
 
 pub fn run(targets: &Targets) -> Result<u8> {
@@ -37,6 +39,23 @@ pub fn run(targets: &Targets) -> Result<u8> {
             lines.push(format!("ok       {name}"));
         }
     }
+    let status = procfs::Status::of("self")?;
+    // The last matters only where it has kept the probes from loading.
+    let wanted = preflight::CAPABILITIES.len() - usize::from(failures.is_empty());
+    for (name, number, purpose) in
+        preflight::CAPABILITIES[..wanted].iter().filter(|_| is_privileged)
+    {
+        if !status.has_capability(*number) {
+            lines
+                .push(format!("note     {name} is missing, and is needed for {purpose}; grant it"));
+        }
+    }
+    if procfs::namespace("self", "pid").is_ok_and(|inode| inode != procfs::INITIAL_PID_NAMESPACE) {
+        lines.push(
+            "note     kstrace sees only its own pid namespace; in a pod, set hostPID: true"
+                .to_owned(),
+        );
+    }
     let running = targets.running()?;
     if running.is_empty() {
         lines.push(
@@ -45,7 +64,7 @@ pub fn run(targets: &Targets) -> Result<u8> {
         );
     }
     for pid in running.into_iter().filter(|_| is_privileged) {
-        let kubelet = Kubelet::running(pid).map_err(|error| error.to_string());
+        let kubelet = Kubelet::running(pid, false).map_err(|error| error.to_string());
         match kubelet.and_then(|kubelet| discovery::inspect(&kubelet, None)) {
             Ok(node) => {
                 lines.push(format!(
@@ -63,6 +82,8 @@ pub fn run(targets: &Targets) -> Result<u8> {
     }
     console::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))?;
     let Some(first) = failures.first() else { return Ok(0) };
-    console::say(&format!("this node cannot be traced: {first}"));
+    console::say(&format!(
+        "this node cannot be traced, though as root kstrace runs on its other sources: {first}"
+    ));
     Ok(COULD_NOT_RUN)
 }

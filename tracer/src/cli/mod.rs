@@ -1,6 +1,7 @@
 //! Parses the command line, wires the parts together, and chooses the exit status.
 
 mod args;
+mod boots;
 mod capture;
 mod console;
 mod doctor;
@@ -8,7 +9,9 @@ mod explain;
 mod feed;
 mod lint;
 mod replay;
+mod service;
 mod stop;
+mod values;
 
 use std::process::ExitCode;
 
@@ -35,10 +38,12 @@ fn run(command: Command) -> Result<u8> {
     match command {
         Command::Attach { output, capture } => capture::attach(output, capture),
         Command::Record { output, capture } => capture::record(output, capture),
-        Command::View { file } => replay::view(&file).map(|()| 0),
-        Command::Report { file } => replay::report(&file).map(|()| 0),
+        Command::View(file) => replay::view(&file.path()?).map(|()| 0),
+        Command::Report(file) => replay::report(&file.path()?).map(|()| 0),
         Command::Export(export) => replay::export(&export).map(|()| 0),
         Command::Lint { paths, json } => lint::run(&paths, json),
+        Command::Service(action) => service::run(action).map(|()| 0),
+        Command::Boots { dir, json } => boots::run(&dir, json).map(|()| 0),
         Command::Explain { id } => explain::run(id.as_deref()).map(|()| 0),
         Command::Doctor(targets) => doctor::run(&targets.into()),
         Command::Schema => console::print(json::schema).map(|()| 0),

@@ -43,7 +43,7 @@ pub fn view(path: &Path) -> Result<()> {
 
 pub fn report(path: &Path) -> Result<()> {
     let trace = load(path)?;
-    console::print(|out| report::write(out, &Analysis::of(&trace, None)))
+    console::print(|out| report::write(out, &Analysis::each(&trace, None)))
 }
 
 pub fn export(export: &Export) -> Result<()> {
@@ -51,7 +51,7 @@ pub fn export(export: &Export) -> Result<()> {
     for flaw in summary::flaws(&trace) {
         console::say(&format!("{} is {flaw}", export.file.display()));
     }
-    let analysis = Analysis::of(&trace, None);
+    let analysis = Analysis::each(&trace, None);
     let content = |out: &mut dyn Write| match export.format {
         Format::Json => json::write(out, &analysis),
     };

@@ -109,7 +109,13 @@ impl Stopper {
     }
 
     pub fn missed_milestone(&self, trace: &Trace) -> Option<Milestone> {
-        self.until.clone().filter(|milestone| !milestone.holds(&Timeline::build(trace, None)))
+        let holds = |milestone: &Milestone| {
+            trace
+                .nodes()
+                .into_iter()
+                .any(|node| milestone.holds(&Timeline::build(trace, node, None)))
+        };
+        self.until.clone().filter(|milestone| !holds(milestone))
     }
 
     /// The command outlives a recording that a limit ended; a signal ends the wait for it.

@@ -11,10 +11,18 @@ vocabulary! {
         pub reason: String,
     }
 
+    #[derive(Default)]
     pub struct Runtime {
         pub name: String,
         pub version: String,
         pub conditions: Vec<Condition>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub cni_dir: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub cgroup_driver: Option<String>,
+        /// It tells the kubelet its cgroup driver, which a kubelet from 1.31 on then adopts.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub announces_driver: bool,
     }
 
     /// At its creation, and again when it stops.
@@ -26,6 +34,9 @@ vocabulary! {
         pub uid: String,
         pub is_static: bool,
         pub ready: bool,
+        /// When the kubelet first took the pod in, by its own annotation.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub seen_ns: Option<Nanos>,
     }
 
     /// At each of the times that the runtime keeps for it.

@@ -30,6 +30,10 @@ vocabulary! {
         BecameReady,
         NetworkNotReady,
         ManifestRefused,
+        /// The manifest path does not exist. The watcher says so each second, until it can watch.
+        ManifestPathMissing,
+        /// The kubelet can find no address for its Node.
+        NodeAddressFailed,
         /// It names a pod and its UID, and reports nothing wrong.
         PodNamed,
         PodFailed,

@@ -6,6 +6,7 @@
 mod call;
 mod cluster;
 mod health;
+mod host;
 mod log;
 mod node;
 mod process;
@@ -13,14 +14,18 @@ mod process;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{call::*, cluster::*, health::*, log::*, node::*, process::*};
+pub use self::{call::*, cluster::*, health::*, host::*, log::*, node::*, process::*};
 
 /// Nanoseconds on the boot clock, or a span of them.
 pub type Nanos = i64;
 pub type EventId = u64;
+/// Tells apart kubelets that run side by side on one machine. The first is 0.
+pub type NodeId = u8;
 
 pub const MILLISECOND: Nanos = 1_000_000;
 pub const SECOND: Nanos = 1_000_000_000;
+/// What a kubelet does later than this after its exec is no part of its start.
+pub const START_WINDOW: Nanos = 900 * SECOND;
 /// About 73 years. Times are held within this, so that no sum of a few of them overflows.
 pub const TIME_LIMIT: Nanos = Nanos::MAX / 4;
 
@@ -57,6 +62,9 @@ vocabulary! {
         /// The process that acted, as kstrace's pid namespace numbers it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub pid: Option<u32>,
+        /// Which of several kubelets it is about; absent for the first.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub node: NodeId,
         #[serde(flatten)]
         pub kind: Kind,
     }
@@ -72,6 +80,11 @@ vocabulary! {
         Cri,
         Api,
         Process,
+        Systemd,
+        Files,
+        Mounts,
+        Network,
+        Inquiry,
         Recorder,
     }
 
@@ -120,6 +133,17 @@ vocabulary! {
         Node(Box<NodeObject>),
         MirrorPod(Box<MirrorPod>),
         KubeProxy(Box<Proxy>),
+        Boot(Box<Boot>),
+        Unit(Box<Unit>),
+        FlagFile(Box<FlagFile>),
+        FileState(Box<FileState>),
+        Written(Box<Written>),
+        /// A process asked for the wall clock to be stepped.
+        ClockSet(Box<Actor>),
+        Mount(Box<Mount>),
+        Swap { devices: Vec<String> },
+        Network(Box<Network>),
+        Holders(Box<Holders>),
         /// The CPU time that the kubelet used between `since_ns` and `at_ns`.
         Cpu { since_ns: Nanos, busy_ns: Nanos },
         /// A signal has stopped the kubelet.
@@ -157,10 +181,21 @@ pub struct ClockAnchor {
     pub unix_ns: Nanos,
 }
 
+impl Kind {
+    /// The sysctl whose limit this call ran into.
+    pub fn inotify_limit(&self) -> Option<&'static str> {
+        match self {
+            Self::InotifyInit { result } if *result == -libc::EMFILE => Some(INOTIFY_INSTANCES),
+            Self::InotifyAddWatch(call) if call.result == -libc::ENOSPC => Some(INOTIFY_WATCHES),
+            _ => None,
+        }
+    }
+}
+
 impl Event {
     /// An event with no id yet: the recorder gives one.
     pub fn new(source: Source, at_ns: Nanos, kind: Kind) -> Self {
-        Self { id: 0, at_ns, source, basis: Basis::Observed, pid: None, kind }
+        Self { id: 0, at_ns, source, basis: Basis::Observed, pid: None, node: 0, kind }
     }
 
     pub fn by(self, pid: u32) -> Self {
@@ -169,6 +204,20 @@ impl Event {
 
     pub fn with_basis(self, basis: Basis) -> Self {
         Self { basis, ..self }
+    }
+
+    /// What happens to the machine or the recording concerns every kubelet on it.
+    pub fn concerns(&self, node: NodeId) -> bool {
+        self.node == node
+            || self.source == Source::Recorder
+            || (self.source == Source::Kernel
+                && matches!(
+                    self.kind,
+                    Kind::SourceStatus { .. }
+                        | Kind::Loss(_)
+                        | Kind::HostnameSet(_)
+                        | Kind::ClockSet(_)
+                ))
     }
 
     pub fn file_call(&self) -> Option<&FileCall> {
@@ -186,6 +235,7 @@ impl Event {
         match &self.kind {
             Kind::Bind(call) => &*call.address == NETLINK,
             Kind::ProbeLatency(_) | Kind::Cpu { .. } => true,
+            _ if self.kind.inotify_limit().is_some() => false,
             _ => self.file_call().is_some_and(|call| {
                 call.path.starts_with("/sys/") || call.path.starts_with("/proc/")
             }),

@@ -1,5 +1,7 @@
 //! The kubelet's configuration and manifests.
 
+use std::collections::BTreeMap;
+
 use super::{Nanos, is_default, vocabulary};
 
 vocabulary! {
@@ -25,6 +27,22 @@ vocabulary! {
         pub bootstrap_kubeconfig: Option<String>,
         pub hostname_override: Option<String>,
         pub node_ip: Option<String>,
+        /// The distribution, when it had to be known to find the rest.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub layout: Option<String>,
+        #[serde(default)]
+        pub config_dir: Option<String>,
+        #[serde(default)]
+        pub cgroup_driver: Option<String>,
+        #[serde(default)]
+        pub resolv_conf: Option<String>,
+        #[serde(default)]
+        pub client_ca_file: Option<String>,
+        #[serde(default)]
+        pub tls_cert_file: Option<String>,
+        /// Each feature gate that a config file sets, and that file.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub gate_files: BTreeMap<String, String>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub problems: Vec<Problem>,
     }
@@ -105,6 +123,18 @@ vocabulary! {
         /// `etcd` or `kube-apiserver`, when it runs one.
         #[serde(default, skip_serializing_if = "is_default")]
         pub component: Option<String>,
+    }
+}
+
+impl Settings {
+    /// Those that `--node-ip` names. An unspecified address only chooses a family.
+    pub fn node_ips(&self) -> Vec<std::net::IpAddr> {
+        let ips = self
+            .node_ip
+            .iter()
+            .flat_map(|list| list.split(','))
+            .filter_map(|ip| ip.trim().parse::<std::net::IpAddr>().ok());
+        ips.filter(|ip| !ip.is_unspecified()).collect()
     }
 }
 

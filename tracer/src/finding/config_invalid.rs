@@ -1,13 +1,13 @@
 //! A kubelet config or a manifest that the kubelet refuses, or of which it silently ignores a part.
 
-use super::{Finding, Link, SETTLED, Severity, rule};
+use super::{Finding, Link, SETTLED, Severity, by, rule};
 use crate::{
-    event::{Effect, Event, Nanos, Problem, Topic},
+    event::{Effect, Event, FileRole, Nanos, Problem, Topic},
     kubelet::paths,
     timeline::{Run, RunStep, Timeline, Version},
 };
 
-rule!("config-invalid");
+rule!("config-invalid", Config);
 
 /// The first release that refuses a static pod which refers to API objects.
 const REFUSES_REFERENCES: u32 = 34;
@@ -53,6 +53,7 @@ fn configs<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
             seen.push(problem);
             let mut finding =
                 Finding { ongoing: cured.is_none(), evidence: vec![event], ..describe(problem) };
+            name_writer(&mut finding, timeline, &problem.file, event.at_ns);
             if is_fatal
                 && run.start_seen
                 && (run.first_listing.is_some() || run.at(RunStep::HealthzOk).is_some())
@@ -62,12 +63,23 @@ fn configs<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
             } else if is_fatal && run.start_seen {
                 finding.lost =
                     Some((run.exec.at_ns, cured.map_or(timeline.end_ns, |exec| exec.at_ns)));
+                finding.holds_up = vec![Link::Exit("config")];
                 finding.evidence.extend(run.exit.map(|(exit, _)| exit).into_iter().chain(cured));
             }
             findings.push(finding);
         }
     }
     findings
+}
+
+fn name_writer<'a>(finding: &mut Finding<'a>, timeline: &Timeline<'a>, file: &str, read_ns: Nanos) {
+    let versions = timeline.host.files.get(&(FileRole::Config, file)).into_iter().flatten();
+    let written = versions.take_while(|(event, _)| event.at_ns <= read_ns).last();
+    if let Some(writer) = written.and_then(|(event, _)| timeline.host.writer_of(file, event.at_ns))
+    {
+        finding.summary += &format!(" It was written{}.", by(Some(writer)));
+        finding.evidence.push(writer.0);
+    }
 }
 
 /// `later` are the versions that came after it.
@@ -84,11 +96,7 @@ fn manifest<'a>(
     let refusals = timeline.runs.iter().flat_map(|run| run.logged(Topic::ManifestRefused));
     let mut refusals = refusals.filter(|(event, line)| version.is_refused_by(event, line));
     let refusal = refusals.next();
-    let minor = timeline
-        .runs
-        .iter()
-        .rev()
-        .find_map(|run| run.version()?.split('.').nth(1)?.parse::<u32>().ok());
+    let minor = timeline.runs.iter().rev().find_map(Run::minor);
     let reader = timeline
         .runs
         .iter()

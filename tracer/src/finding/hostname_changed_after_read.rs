@@ -1,6 +1,6 @@
 //! The kubelet reads the hostname once, and keeps that node name until it restarts.
 
-use super::{Finding, Severity, rule};
+use super::{Finding, Link, Severity, rule};
 use crate::{
     event::Topic,
     kubelet::paths,
@@ -8,7 +8,7 @@ use crate::{
     timeline::{Run, RunStep, Timeline},
 };
 
-rule!("hostname-changed-after-read");
+rule!("hostname-changed-after-read", Kernel);
 
 /// The summary names this many renames; the evidence has them all.
 const NAMED_RENAMES: usize = 5;
@@ -74,6 +74,7 @@ fn judge<'a>(timeline: &Timeline<'a>, run: &Run<'a>) -> Option<Finding<'a>> {
         ),
         lost: refused
             .map(|refused| (refused.at_ns, cured.map_or(timeline.end_ns, |cured| cured.at_ns))),
+        holds_up: refused.map(|_| Link::Registration).into_iter().collect(),
         ongoing: run.exit.is_none() || (refused.is_some() && cured.is_none()),
         evidence: renames
             .iter()

@@ -10,7 +10,7 @@ use crate::{
     timeline::{Timeline, Version},
 };
 
-rule!("manifest-shadowed");
+rule!("manifest-shadowed", Manifests);
 
 fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
     let mut by_pod: BTreeMap<_, Vec<(&Version<'a>, &PodDefinition)>> = BTreeMap::new();

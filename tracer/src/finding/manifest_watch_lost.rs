@@ -8,7 +8,7 @@ use crate::{
     timeline::{PodStep, RunStep, Timeline},
 };
 
-rule!("manifest-watch-lost");
+rule!("manifest-watch-lost", Kernel & Manifests);
 
 fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
     (0..timeline.runs.len()).filter_map(|index| judge(timeline, index)).collect()

@@ -1,20 +1,33 @@
 //! Rules that name causes, one to a file. No I/O and no clock.
 
+mod blocked_before_kubelet;
+mod certificate_not_valid;
+mod clock_step;
+mod cni_config_late;
 pub mod config_invalid;
+mod file_changed_after_read;
 mod hostname_changed_after_read;
+mod inotify_exhausted;
+mod kubelet_restart_loop;
 mod manifest_missed_by_watch;
 pub mod manifest_shadowed;
 mod manifest_watch_lost;
+mod mounted_over;
 mod node_address_flap;
 mod node_informer_wait;
+mod node_network_missing;
+mod order;
 mod pod_cidr_changed;
 mod readyz_check_slow;
+mod registration_slow;
+mod runtime_not_ready;
 mod static_pod_stuck;
+mod syscall_hang;
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use crate::{
-    event::{Event, Nanos, PodDefinition, SECOND, vocabulary},
+    event::{Actor, Basis, Event, Nanos, PodDefinition, SECOND, Source, name_of, vocabulary},
     timeline::Timeline,
 };
 
@@ -22,14 +35,20 @@ pub struct Rule {
     pub id: &'static str,
     /// What `kstrace explain` prints.
     pub page: &'static str,
+    /// It can be judged with all the sources of any one of these sets.
+    needs: &'static [&'static [Source]],
     find: for<'a> fn(&Timeline<'a>) -> Vec<Finding<'a>>,
 }
 
-/// Declares a file's rule, whose page is `pages/ID.md`.
+/// Declares a file's rule, whose page is `pages/ID.md`, and the sources that it needs.
 macro_rules! rule {
-    ($id:literal) => {
-        pub const RULE: super::Rule =
-            super::Rule { id: $id, page: include_str!(concat!("pages/", $id, ".md")), find };
+    ($id:literal, $($($source:ident)&+)|+) => {
+        pub const RULE: super::Rule = super::Rule {
+            id: $id,
+            page: include_str!(concat!("pages/", $id, ".md")),
+            needs: &[$(&[$($crate::event::Source::$source),+]),+],
+            find,
+        };
     };
 }
 use rule;
@@ -45,6 +64,18 @@ pub const RULES: &[Rule] = &[
     manifest_shadowed::RULE,
     manifest_watch_lost::RULE,
     readyz_check_slow::RULE,
+    kubelet_restart_loop::RULE,
+    blocked_before_kubelet::RULE,
+    runtime_not_ready::RULE,
+    cni_config_late::RULE,
+    registration_slow::RULE,
+    clock_step::RULE,
+    certificate_not_valid::RULE,
+    file_changed_after_read::RULE,
+    node_network_missing::RULE,
+    inotify_exhausted::RULE,
+    syscall_hang::RULE,
+    mounted_over::RULE,
 ];
 
 /// A file that is wrong for less than this was caught in the middle of being written.
@@ -75,6 +106,12 @@ pub enum Link {
     Pod(String),
     /// A control plane program on this node.
     Component(String),
+    AnyPod,
+    PodNetwork,
+    Registration,
+    Certificates,
+    /// The kubelet's staying up, where it would exit for this reason.
+    Exit(&'static str),
 }
 
 impl Link {
@@ -97,13 +134,17 @@ pub struct Finding<'a> {
     pub fix: String,
     /// The interval that the fault cost, if it is a delay.
     pub lost: Option<(Nanos, Nanos)>,
-    /// The part of `lost` in which a signal had stopped the kubelet, which is not this fault's.
+    /// The part of `lost` that is not this fault's, as when a signal had stopped the kubelet.
     pub stopped_ns: Nanos,
+    /// The part of `lost` that is counted under another rule.
+    pub shared_ns: Nanos,
     /// What the fault holds up, and what this finding is a symptom of being held up.
     pub holds_up: Vec<Link>,
-    pub waits_on: Option<Link>,
+    pub waits_on: Vec<Link>,
     /// It was not cured before the recording ended.
     pub ongoing: bool,
+    /// It rests on state that was read after the fact.
+    pub rebuilt: bool,
     pub evidence: Vec<&'a Event>,
     pub caused_by: Option<&'static str>,
     pub subjects: BTreeMap<&'static str, String>,
@@ -111,8 +152,27 @@ pub struct Finding<'a> {
 
 impl Finding<'_> {
     pub fn lost_ns(&self) -> Option<Nanos> {
-        self.lost.map(|(from_ns, to_ns)| to_ns - from_ns - self.stopped_ns)
+        self.lost
+            .map(|(from_ns, to_ns)| (to_ns - from_ns - self.stopped_ns - self.shared_ns).max(0))
     }
+}
+
+/// The subjects that have a value.
+fn subjects<const N: usize>(
+    pairs: [(&'static str, Option<&str>); N],
+) -> BTreeMap<&'static str, String> {
+    pairs.into_iter().filter_map(|(name, value)| Some((name, value?.to_owned()))).collect()
+}
+
+/// " by PROGRAM (pid N)", when that is known.
+fn by(writer: Option<(&Event, &Actor)>) -> String {
+    writer
+        .map(|(event, actor)| format!(" by {}", crate::text::actor(event, actor)))
+        .unwrap_or_default()
+}
+
+fn comm<'a>(writer: Option<(&Event, &'a Actor)>) -> Option<&'a str> {
+    writer?.1.comm.as_deref()
 }
 
 /// Every finding, the gravest and costliest first, and each cause before its effects.
@@ -122,46 +182,39 @@ pub fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
         findings.extend((rule.find)(timeline).into_iter().map(|mut finding| {
             finding.evidence.sort_by_key(|event| (event.at_ns, event.id));
             finding.evidence.dedup_by_key(|event| event.id);
-            Finding { id: rule.id, ..finding }
+            let is_past = finding.lost.is_some_and(|(from_ns, _)| from_ns < timeline.start_ns);
+            let rebuilt =
+                is_past && finding.evidence.iter().any(|event| event.basis == Basis::Rebuilt);
+            Finding { id: rule.id, rebuilt: rebuilt || finding.rebuilt, ..finding }
         }));
     }
-    findings.sort_by_key(|finding| Reverse((finding.severity, finding.lost_ns())));
-    causes_first(findings)
+    order::arrange(findings)
 }
 
-impl Finding<'_> {
-    fn causes(&self, effect: &Self) -> bool {
-        let overlaps = self
-            .lost
-            .zip(effect.lost)
-            .is_some_and(|(cause, effect)| cause.0 < effect.1 && effect.0 < cause.1);
-        self.id != effect.id
-            && self.severity >= Severity::Warning
-            && overlaps
-            && effect.waits_on.as_ref().is_some_and(|link| self.holds_up.contains(link))
-    }
-}
-
-fn causes_first(mut findings: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
-    let cause_of = |effect: &Finding<'_>| {
-        effect
-            .waits_on
-            .as_ref()
-            .and_then(|_| findings.iter().position(|cause| cause.causes(effect)))
+/// The rules that found nothing but could not have, each with what it lacked.
+pub fn unjudged(timeline: &Timeline<'_>, findings: &[Finding<'_>]) -> Vec<(&'static str, String)> {
+    let (Some(last), start) = (timeline.runs.last(), timeline.first_start()) else {
+        return Vec::new();
     };
-    let causes: Vec<Option<usize>> = findings.iter().map(cause_of).collect();
-    // A chain takes the place of its gravest member, and runs from its root.
-    let chain =
-        |index: usize| std::iter::successors(Some(index), |index| causes[*index]).take(RULES.len());
-    let mut ranks: Vec<usize> = (0..findings.len()).collect();
-    for index in 0..findings.len() {
-        findings[index].caused_by = causes[index].map(|cause| findings[cause].id);
-        let root = chain(index).last().unwrap_or(index);
-        ranks[root] = ranks[root].min(index);
-    }
-    let mut ordered: Vec<_> = findings.into_iter().enumerate().collect();
-    ordered.sort_by_key(|(index, _)| {
-        (ranks[chain(*index).last().unwrap_or(*index)], chain(*index).count())
-    });
-    ordered.into_iter().map(|(_, finding)| finding).collect()
+    let lack = |source: &Source| match source {
+        Source::Kernel if !timeline.runs.iter().any(|run| run.start_seen) => {
+            Some("the start was not traced".to_owned())
+        }
+        // There is nothing there to judge.
+        Source::Api if last.is_standalone() => None,
+        Source::Manifests if last.manifest_path().is_none() => None,
+        Source::Log if start.is_none() => Some("the log of the start was not found".to_owned()),
+        source => (!timeline.has_worked(*source))
+            .then(|| format!("the source {} did not run", name_of(source))),
+    };
+    let rules = RULES.iter().filter(|rule| findings.iter().all(|finding| finding.id != rule.id));
+    let reason = |rule: &Rule| {
+        rule.needs
+            .iter()
+            .map(|set| set.iter().find_map(lack))
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .next()
+    };
+    rules.filter_map(|rule| Some((rule.id, reason(rule)?))).collect()
 }

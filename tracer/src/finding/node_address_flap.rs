@@ -9,7 +9,7 @@ use crate::{
     timeline::Timeline,
 };
 
-rule!("node-address-flap");
+rule!("node-address-flap", Api);
 
 fn listed(node: &NodeObject) -> String {
     node.addresses

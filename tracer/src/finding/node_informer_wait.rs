@@ -8,7 +8,7 @@ use crate::{
     timeline::{PodStep, RunStep, Timeline},
 };
 
-rule!("node-informer-wait");
+rule!("node-informer-wait", Kernel & Log);
 
 const STEP: Nanos = 10 * SECOND;
 /// A pod is held for three steps at least; without the log, this much is needed to tell.

@@ -8,7 +8,7 @@ use crate::{
     timeline::Timeline,
 };
 
-rule!("pod-cidr-changed");
+rule!("pod-cidr-changed", Api);
 
 const MODE: &str = "NodeCIDR";
 

@@ -8,7 +8,7 @@ use crate::{
     timeline::{Probe, Timeline},
 };
 
-rule!("readyz-check-slow");
+rule!("readyz-check-slow", Kernel & Health);
 
 /// Checks that pass once a server's one-time bootstrap is done, which takes a while in every start.
 const BOOTSTRAP_CHECKS: [&str; 2] = ["poststarthook/", "informer-sync"];
@@ -85,7 +85,7 @@ impl<'a> Outage<'_, 'a> {
             severity: Severity::of_delay(lost.1 - lost.0),
             fix: advice,
             lost: Some(lost),
-            waits_on: check.map(|check| Link::Component(check.to_owned())),
+            waits_on: check.map(|check| Link::Component(check.to_owned())).into_iter().collect(),
             ongoing: self.ready.is_none(),
             evidence: evidence.chain(self.ready).collect(),
             subjects: [("probe", target.name.clone()), ("url", target.url.clone())]

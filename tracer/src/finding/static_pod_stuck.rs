@@ -1,13 +1,13 @@
 //! A manifest was read, but no container follows.
 
-use super::{Finding, Link, Severity, WARNING_DELAY, rule};
+use super::{Finding, Link, Severity, WARNING_DELAY, rule, subjects};
 use crate::{
     event::{ContainerState, Event, LogLine, Nanos, SECOND, Topic},
     text::duration,
     timeline::{Pod, PodStep, Timeline},
 };
 
-rule!("static-pod-stuck");
+rule!("static-pod-stuck", Kernel & Manifests);
 
 /// With no reason given, this long without progress is stuck.
 const PATIENCE: Nanos = 30 * SECOND;
@@ -185,13 +185,10 @@ fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
         lost: Some((since.at_ns, until_ns)),
         stopped_ns,
         holds_up: Link::all_of(pod.definition),
-        waits_on: Some(Link::Pod(name.clone())),
+        waits_on: [Link::Pod(name.clone()), Link::AnyPod].into_iter().chain((stage == "network").then_some(Link::PodNetwork)).collect(),
         ongoing: severity == Severity::Error,
         evidence: [Some(pod.version.written), Some(since), first_failure, failures.last().map(|(event, _)| *event), cured].into_iter().flatten().chain(left_events).collect(),
-        subjects: [("pod", Some(&**name)), ("file", Some(pod.manifest())), ("stage", Some(stage)), ("reason", reason)]
-            .into_iter()
-            .filter_map(|(subject, value)| Some((subject, value?.to_owned())))
-            .collect(),
+        subjects: subjects([("pod", Some(name)), ("file", Some(pod.manifest())), ("stage", Some(stage)), ("reason", reason)]),
         ..Finding::default()
     })
 }
@@ -208,7 +205,7 @@ mod tests {
     }
 
     fn forgotten_by(kubelet: Script) -> Script {
-        let runtime = Runtime { name: "test".into(), version: "1".into(), conditions: Vec::new() };
+        let runtime = Runtime::default();
         kubelet
             .add(0.1, Kind::Runtime(Box::new(runtime)))
             .manifest(0.5, "/m/web", "web")

@@ -11,6 +11,7 @@ use super::{
 use crate::event::{Problem, SECOND, Settings, text_of};
 
 const MAX_DROP_IN_DEPTH: usize = 8;
+const MAX_GATES: usize = 256;
 
 /// The config files that apply, lowest precedence first, and the flags above them.
 struct Layers<'a> {
@@ -50,8 +51,9 @@ pub fn discover(root: &Root, working_dir: &str, flags: &BTreeMap<String, String>
     let absolute = |path: String| paths::absolute(working_dir, &path).into_owned();
     let config_file = layers.flag("config").map(absolute);
     let (mut files, mut problems) = (Vec::from_iter(config_file.clone()), Vec::new());
-    if let Some(dir) = layers.flag("config-dir").map(absolute) {
-        find_drop_ins(root, &dir, 0, &mut files, &mut problems);
+    let (config_dir, mut gate_files) = (layers.flag("config-dir").map(absolute), BTreeMap::new());
+    if let Some(dir) = &config_dir {
+        find_drop_ins(root, dir, 0, &mut files, &mut problems);
     }
     for file in &files {
         let (document, found) = match root.read(file) {
@@ -61,11 +63,16 @@ pub fn discover(root: &Root, working_dir: &str, flags: &BTreeMap<String, String>
         if document.is_some() && Some(file) == config_file.as_ref() {
             layers.main_dir = Some(paths::parent(file));
         }
+        let gates = document
+            .iter()
+            .filter_map(|document| document.get("featureGates"))
+            .flat_map(Node::entries);
+        gate_files.extend(gates.take(MAX_GATES).map(|gate| (gate.key.clone(), file.clone())));
         layers.documents.extend(document);
         problems.extend(found);
     }
     let settings = effective(&layers, working_dir, config_file.is_some());
-    Settings { config_file, files, problems, ..settings }
+    Settings { config_file, config_dir, files, gate_files, problems, ..settings }
 }
 
 /// The settings of a kubelet that has this config, and no flags.
@@ -116,6 +123,23 @@ fn effective(layers: &Layers<'_>, working_dir: &str, has_config_file: bool) -> S
         bootstrap_kubeconfig: layers.flag("bootstrap-kubeconfig").map(absolute),
         hostname_override: layers.flag("hostname-override"),
         node_ip: layers.flag("node-ip"),
+        cgroup_driver: layers
+            .text("cgroup-driver", "cgroupDriver")
+            .or_else(|| Some("cgroupfs".to_owned())),
+        // An empty value means that pods get no copy.
+        resolv_conf: path("resolv-conf", "resolvConf").or_else(|| {
+            let is_unset =
+                !layers.flags.contains_key("resolv-conf") && layers.field("resolvConf").is_none();
+            is_unset.then(|| "/etc/resolv.conf".to_owned())
+        }),
+        client_ca_file: layers.flag("client-ca-file").map(absolute).or_else(|| {
+            let of = |document: &Node| {
+                document.text("authentication.x509.clientCAFile").map(str::to_owned)
+            };
+            let file = layers.documents.iter().rev().find_map(of)?;
+            Some(paths::absolute(layers.main_dir.unwrap_or(working_dir), &file).into_owned())
+        }),
+        tls_cert_file: path("tls-cert-file", "tlsCertFile"),
         ..Settings::default()
     }
 }

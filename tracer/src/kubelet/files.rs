@@ -4,7 +4,10 @@ use std::{
     ffi::{OsStr, OsString},
     fs::{self, File, Metadata},
     io::{self, Read},
-    os::fd::{AsRawFd, OwnedFd},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
     path::{Path, PathBuf},
 };
 
@@ -41,6 +44,22 @@ impl ReadError {
     }
 }
 
+/// Differs whenever a file's content may.
+#[derive(PartialEq)]
+pub struct Stamp([i64; 5]);
+
+impl Stamp {
+    pub fn of(file: &Metadata) -> Self {
+        Self([
+            file.dev() as i64,
+            file.ino() as i64,
+            file.len() as i64,
+            file.ctime(),
+            file.ctime_nsec(),
+        ])
+    }
+}
+
 /// A file or directory that is pinned, but not open for reading.
 pub struct Handle(File);
 
@@ -48,6 +67,11 @@ impl Handle {
     /// A path that reaches it from this process, whatever happens to its name.
     pub fn path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+
+    /// Where it is within its own root, with symlinks resolved.
+    pub fn real_path(&self) -> Option<String> {
+        fs::read_link(self.path()).ok()?.into_os_string().into_string().ok()
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {

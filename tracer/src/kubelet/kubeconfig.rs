@@ -18,6 +18,9 @@ pub struct Kubeconfig {
     /// A certificate and its key, as PEM.
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
     pub token: Option<String>,
+    /// Where the authority and the certificate are, when they are not in the kubeconfig itself.
+    pub authority_file: Option<String>,
+    pub certificate_file: Option<String>,
 }
 
 /// The error is a clause that names no secret. An exec plugin is never run.
@@ -49,6 +52,11 @@ pub fn load(root: &Root, file: &str) -> Result<Kubeconfig, String> {
         Some(path) => Some(String::from_utf8(read(path)?).ok()?.trim().to_owned()),
         None => user.text("token").map(str::to_owned),
     };
+    let file_of = |section: &Node, field: &str| {
+        let path =
+            section.text(field).filter(|_| section.text(&format!("{field}-data")).is_none())?;
+        Some(paths::absolute(paths::parent(file), path).into_owned())
+    };
     Ok(Kubeconfig {
         server: without_userinfo(server.trim_end_matches('/')),
         tls_server_name: cluster.text("tls-server-name").map(str::to_owned),
@@ -56,6 +64,8 @@ pub fn load(root: &Root, file: &str) -> Result<Kubeconfig, String> {
             material(user, "client-certificate").zip(material(user, "client-key"))
         }),
         token: user.and_then(token),
+        authority_file: file_of(cluster, "certificate-authority"),
+        certificate_file: user.and_then(|user| file_of(user, "client-certificate")),
         authority,
     })
 }

@@ -5,6 +5,11 @@ use std::borrow::Cow;
 /// Where the kubelet links each container's log once the container has started.
 pub const CONTAINER_LOG_LINKS: &str = "/var/log/containers";
 
+/// The kubelet's OOM watcher opens this just after its node name is settled.
+pub const KERNEL_LOG: &str = "/dev/kmsg";
+/// Where runtimes look for the network config unless they are told otherwise.
+pub const CNI_DIR: &str = "/etc/cni/net.d";
+
 /// Resolves `path` against `base` by its text alone, as Go's `filepath.Join` does.
 pub fn absolute<'a>(base: &str, path: &'a str) -> Cow<'a, str> {
     let is_clean = |path: &str| path.split('/').all(|part| !matches!(part, "" | "." | ".."));
@@ -26,6 +31,11 @@ pub fn absolute<'a>(base: &str, path: &'a str) -> Cow<'a, str> {
 /// What follows `dir/` in `path`.
 pub fn below<'a>(dir: &str, path: &'a str) -> Option<&'a str> {
     path.strip_prefix(dir.trim_end_matches('/'))?.strip_prefix('/')
+}
+
+/// Whether `path` is `dir`, or lies below it.
+pub fn is_within(dir: &str, path: &str) -> bool {
+    path == dir || below(dir, path).is_some()
 }
 
 pub fn file_name(path: &str) -> &str {

@@ -2,8 +2,8 @@
 
 use crate::{
     event::{
-        Answer, Basis, Condition, Event, FileCall, Kind, LogLine, ManifestChange, NodeObject,
-        PathQuality, ProbeState, SocketCall, name_of,
+        Answer, Basis, Condition, Event, FileCall, FileState, Kind, LogLine, ManifestChange,
+        NodeObject, PathQuality, ProbeState, SocketCall, Unit, name_of,
     },
     text::{self, count, duration, offset, outcome, plural},
 };
@@ -86,6 +86,29 @@ fn node(node: &NodeObject) -> String {
     let writer =
         node.status_writer.as_ref().map(|writer| format!(", by {writer}")).unwrap_or_default();
     format!("node {} is {state} ({}){writer}", node.name, details.join(" "))
+}
+
+fn unit(unit: &Unit) -> String {
+    let took = unit
+        .started_ns
+        .zip(unit.ended_ns)
+        .map(|(from_ns, to_ns)| format!(", after {}", duration(to_ns.saturating_sub(from_ns))));
+    format!(
+        "unit {} is {}{}",
+        unit.name,
+        unit.state,
+        if unit.has_job { ", with a job".to_owned() } else { took.unwrap_or_default() }
+    )
+}
+
+fn file_state(file: &FileState) -> String {
+    let validity = file.certificates.last().map(|last| {
+        format!(", valid from {} to {}", text::date(last.not_before), text::date(last.not_after))
+    });
+    match &file.hash {
+        Some(hash) => format!("{} has hash {hash:.8}{}", file.path, validity.unwrap_or_default()),
+        None => format!("{} does not exist", file.path),
+    }
 }
 
 pub fn event(event: &Event) -> String {
@@ -174,6 +197,30 @@ pub fn event(event: &Event) -> String {
             "kube-proxy (pid {pid}) {}",
             if proxy.running { "is running" } else { "has exited" }
         ),
+        Kind::Boot(boot) => {
+            format!("systemd began {} after the kernel", duration(boot.userspace_ns))
+        }
+        Kind::Unit(state) => unit(state),
+        Kind::FlagFile(file) => {
+            format!("{} passes {}", file.file, plural(file.flags.len(), "flag"))
+        }
+        Kind::FileState(file) => file_state(file),
+        Kind::Written(written) => {
+            format!("{} written by {}", written.path, text::actor(event, &written.actor))
+        }
+        Kind::ClockSet(actor) => format!("the clock was set by {}", text::actor(event, actor)),
+        Kind::Mount(mount) => format!(
+            "{} is on {}, a mount of {} ({})",
+            mount.path, mount.mount_point, mount.device, mount.fs_type
+        ),
+        Kind::Swap { devices } if devices.is_empty() => "swap is off".to_owned(),
+        Kind::Swap { devices } => format!("swap is on: {}", devices.join(", ")),
+        Kind::Network(network) => format!(
+            "network: {}default route, addresses [{}]",
+            if network.default_route { "" } else { "no " },
+            network.addresses.join(" ")
+        ),
+        Kind::Holders(found) => format!("holders of {}: {}", found.resource, text::holders(found)),
         Kind::Cpu { busy_ns, .. } => format!("the kubelet used {} of CPU", duration(*busy_ns)),
         Kind::Stopped => format!("pid {pid} was stopped by a signal"),
         Kind::Continued => format!("pid {pid} was continued"),
@@ -181,8 +228,9 @@ pub fn event(event: &Event) -> String {
             format!("source {}: {reason}", name_of(&event.source))
         }
         Kind::SourceStatus { .. } => format!("source {} is running", name_of(&event.source)),
+        Kind::Loss(loss) if loss.count == 0 => format!("a gap: {}", loss.cause),
         Kind::Loss(loss) => format!("{} lost: {}", count(loss.count), loss.cause),
-        Kind::Diagnostic { message } => format!("probes: {message}"),
+        Kind::Diagnostic { message } => format!("{}: {message}", name_of(&event.source)),
         Kind::Clock { .. } => "the wall clock stepped".to_owned(),
         Kind::RecordingEnd { reason } => format!("the recording ended: {reason}"),
     };

@@ -12,9 +12,9 @@ use serde::Serialize;
 use super::summary;
 use crate::{
     analysis::Analysis,
-    event::{self, Answer, ClockAnchor, EventId, Kind, Nanos, Settings, Source},
+    event::{self, Answer, ClockAnchor, EventId, Kind, Nanos, NodeId, Settings, Source},
     finding::{self, Severity},
-    recording::SCHEMA_VERSION,
+    recording::{SCHEMA_VERSION, Trace},
     timeline::{
         self, Mark, PodStep, RunStep,
         path::{self, SegmentKind},
@@ -38,19 +38,38 @@ exported! {
         /// False when the recording is incomplete: it has no end marker.
         complete: bool,
         damaged_frames: u64,
+        /// This and `critical_path` are the first kubelet's, when several ran side by side.
         verdict: &'a str,
+        /// Each of those kubelets. Runs, pods, probes, findings and events name theirs in `node`.
+        nodes: Vec<Node<'a>>,
         sources: Vec<SourceState<'a>>,
         runs: Vec<Run<'a>>,
         pods: Vec<Pod<'a>>,
         probes: Vec<Probe<'a>>,
-        /// One unbroken chain, from the first exec to Ready or to the recording's end.
+        /// One unbroken chain, from the boot, the first unit waited for or the first exec, to Ready or to the recording's end.
         critical_path: Vec<Segment<'a>>,
         findings: Vec<Finding<'a>>,
+        /// The rules that found nothing, and could not have.
+        unjudged: Vec<Unjudged<'a>>,
         loss: Loss<'a>,
         events: Vec<Event<'a>>,
     }
 
+    struct Node<'a> {
+        node: NodeId,
+        name: Option<&'a str>,
+        verdict: &'a str,
+        critical_path: Vec<Segment<'a>>,
+    }
+
+    struct Unjudged<'a> {
+        node: NodeId,
+        id: &'a str,
+        reason: &'a str,
+    }
+
     struct SourceState<'a> {
+        node: NodeId,
         name: Source,
         available: bool,
         reason: Option<&'a str>,
@@ -58,10 +77,13 @@ exported! {
 
     /// One kubelet process.
     struct Run<'a> {
+        node: NodeId,
         pid: u32,
         node_name: Option<&'a str>,
         /// False when it was running before the recording began.
         start_seen: bool,
+        /// Its start was pieced together afterwards, from its log and other stored state.
+        rebuilt: bool,
         exit_ns: Option<Nanos>,
         exit_code: Option<i32>,
         signal: Option<i32>,
@@ -74,6 +96,7 @@ exported! {
 
     /// One static pod UID in one run.
     struct Pod<'a> {
+        node: NodeId,
         namespace: &'a str,
         /// The manifest's, without the node's suffix.
         name: &'a str,
@@ -88,6 +111,7 @@ exported! {
     }
 
     struct Probe<'a> {
+        node: NodeId,
         name: &'a str,
         url: &'a str,
         first_ok_ns: Option<Nanos>,
@@ -124,6 +148,7 @@ exported! {
     }
 
     pub struct Finding<'a> {
+        node: NodeId,
         id: &'a str,
         severity: Severity,
         summary: &'a str,
@@ -134,6 +159,8 @@ exported! {
         /// The id of the finding that led to this one.
         caused_by: Option<&'a str>,
         ongoing: bool,
+        /// It rests on state that was read after the fact.
+        rebuilt: bool,
         subjects: &'a BTreeMap<&'static str, String>,
     }
 
@@ -161,15 +188,10 @@ pub fn schema(out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)
 }
 
-pub fn write(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
-    let timeline = &analysis.timeline;
-    let (trace, header) = (timeline.trace, &timeline.trace.header);
-    let sources = timeline.sources.iter().map(|(name, state)| SourceState {
-        name: *name,
-        available: state.available,
-        reason: state.reason,
-    });
-    let document = Timeline {
+pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
+    let Some(first) = analyses.first() else { return Ok(()) };
+    let (trace, header) = (first.timeline.trace, &first.timeline.trace.header);
+    let mut document = Timeline {
         schema: SCHEMA_VERSION,
         boot_id: &header.boot_id,
         recorded_by: &header.recorded_by,
@@ -177,16 +199,41 @@ pub fn write(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
         clock: header.clock,
         complete: trace.complete,
         damaged_frames: trace.damaged_frames,
-        verdict: &analysis.verdict,
-        sources: sources.collect(),
-        runs: timeline.runs.iter().map(run).collect(),
-        pods: timeline.pods.iter().map(pod).collect(),
-        probes: timeline.probes.iter().map(probe).collect(),
-        critical_path: analysis.path.segments.iter().map(segment).collect(),
-        findings: analysis.findings.iter().map(finding).collect(),
-        loss: Loss { total: timeline.lost_total(), by_cause: summary::losses(timeline) },
-        events: events(timeline),
+        verdict: &first.verdict,
+        critical_path: first.path.segments.iter().map(segment).collect(),
+        loss: Loss {
+            total: first.timeline.lost_total(),
+            by_cause: summary::losses(&first.timeline),
+        },
+        events: events(trace, analyses),
+        nodes: Vec::new(),
+        sources: Vec::new(),
+        runs: Vec::new(),
+        pods: Vec::new(),
+        probes: Vec::new(),
+        findings: Vec::new(),
+        unjudged: Vec::new(),
     };
+    for Analysis { timeline, path, findings, unjudged, verdict } in analyses {
+        let (node, first_run) = (timeline.node, document.runs.len());
+        document.nodes.push(Node {
+            node,
+            name: summary::node_name(timeline),
+            verdict,
+            critical_path: path.segments.iter().map(segment).collect(),
+        });
+        document.sources.extend(timeline.sources.iter().map(|(name, state)| SourceState {
+            node,
+            name: *name,
+            available: state.available,
+            reason: state.reason,
+        }));
+        document.runs.extend(timeline.runs.iter().map(|each| run(node, each)));
+        document.pods.extend(timeline.pods.iter().map(|each| pod(node, first_run, each)));
+        document.probes.extend(timeline.probes.iter().map(|each| probe(node, each)));
+        document.findings.extend(findings.iter().map(|each| Finding { node, ..finding(each) }));
+        document.unjudged.extend(unjudged.iter().map(|(id, reason)| Unjudged { node, id, reason }));
+    }
     let mut out = io::BufWriter::new(out);
     serde_json::to_writer(&mut out, &document)?;
     writeln!(out)?;
@@ -197,8 +244,10 @@ fn times<Step: Copy + Ord>(milestones: &BTreeMap<Step, Mark<'_>>) -> BTreeMap<St
     milestones.iter().map(|(step, mark)| (*step, mark.at_ns)).collect()
 }
 
-fn run<'a>(run: &'a timeline::Run<'_>) -> Run<'a> {
+fn run<'a>(node: NodeId, run: &'a timeline::Run<'_>) -> Run<'a> {
     Run {
+        node,
+        rebuilt: run.is_rebuilt,
         pid: run.pid,
         node_name: run.node_name.as_deref(),
         start_seen: run.start_seen,
@@ -217,11 +266,12 @@ fn run<'a>(run: &'a timeline::Run<'_>) -> Run<'a> {
     }
 }
 
-fn pod<'a>(pod: &'a timeline::Pod<'_>) -> Pod<'a> {
+fn pod<'a>(node: NodeId, first_run: usize, pod: &'a timeline::Pod<'_>) -> Pod<'a> {
     Pod {
+        node,
         namespace: &pod.definition.namespace,
         name: &pod.definition.name,
-        run: pod.run,
+        run: first_run + pod.run,
         uid: pod.uid.as_deref(),
         manifest: pod.manifest(),
         inherited: pod.inherited,
@@ -229,7 +279,7 @@ fn pod<'a>(pod: &'a timeline::Pod<'_>) -> Pod<'a> {
     }
 }
 
-fn probe<'a>(probe: &'a timeline::Probe<'_>) -> Probe<'a> {
+fn probe<'a>(node: NodeId, probe: &'a timeline::Probe<'_>) -> Probe<'a> {
     let latency = || {
         Some(Latency {
             p50: probe.latency_ns(0.5)?,
@@ -247,6 +297,7 @@ fn probe<'a>(probe: &'a timeline::Probe<'_>) -> Probe<'a> {
         status: state.status,
     });
     Probe {
+        node,
         name: &probe.target.name,
         url: &probe.target.url,
         first_ok_ns: probe.first_ok().map(|event| event.at_ns),
@@ -269,6 +320,8 @@ fn segment<'a>(segment: &'a path::Segment<'_>) -> Segment<'a> {
 
 pub fn finding<'a>(finding: &'a finding::Finding<'_>) -> Finding<'a> {
     Finding {
+        node: 0,
+        rebuilt: finding.rebuilt,
         id: finding.id,
         severity: finding.severity,
         summary: &finding.summary,
@@ -281,22 +334,25 @@ pub fn finding<'a>(finding: &'a finding::Finding<'_>) -> Finding<'a> {
     }
 }
 
-fn events<'a>(timeline: &'a timeline::Timeline<'_>) -> Vec<Event<'a>> {
-    let mut opens: HashMap<&str, Vec<&event::Event>> = HashMap::default();
-    for run in &timeline.runs {
-        for event in &run.calls {
+fn events<'a>(trace: &'a Trace, analyses: &'a [Analysis<'_>]) -> Vec<Event<'a>> {
+    let mut opens: HashMap<(NodeId, &str), Vec<&event::Event>> = HashMap::default();
+    for Analysis { timeline, .. } in analyses {
+        for (run, event) in
+            timeline.runs.iter().flat_map(|run| run.calls.iter().map(move |event| (run, event)))
+        {
             if let Kind::Open(call) = &event.kind
                 && let Some((path, _)) =
                     timeline.manifests.files.get_key_value(&*run.absolute(&call.path))
             {
-                opens.entry(path).or_default().push(event);
+                opens.entry((event.node, path)).or_default().push(event);
             }
         }
     }
     opens.values_mut().for_each(|opens| opens.sort_by_key(|open| open.at_ns));
     let next_open = |event: &event::Event| {
         let Kind::Inotify(change) = &event.kind else { return None };
-        timeline::first_from(opens.get(&*change.path), event.at_ns).map(|open| open.id)
+        timeline::first_from(opens.get(&(event.node, &*change.path)), event.at_ns)
+            .map(|open| open.id)
     };
-    timeline.trace.events.iter().map(|event| Event { event, next_open: next_open(event) }).collect()
+    trace.events.iter().map(|event| Event { event, next_open: next_open(event) }).collect()
 }

@@ -54,7 +54,25 @@ impl Page<'_> {
     }
 }
 
-pub fn write(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
+    for (index, analysis) in analyses.iter().enumerate() {
+        if analyses.len() > 1 {
+            let name = summary::node_name(&analysis.timeline).unwrap_or("unnamed");
+            writeln!(
+                out,
+                "{}=== Kubelet {} of {}: {} ===",
+                if index > 0 { "\n" } else { "" },
+                index + 1,
+                analyses.len(),
+                printable(name)
+            )?;
+        }
+        write_node(out, analysis)?;
+    }
+    Ok(())
+}
+
+fn write_node(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
     let (timeline, mut page) = (&analysis.timeline, Page(out));
     page.line(0, &analysis.verdict)?;
     for flaw in summary::flaws(timeline.trace) {
@@ -63,6 +81,10 @@ pub fn write(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
     page.heading(if analysis.findings.is_empty() { "Findings: none" } else { "Findings" })?;
     for finding in &analysis.findings {
         write_finding(&mut page, finding, timeline)?;
+    }
+    if !analysis.unjudged.is_empty() {
+        page.heading("Rules that could not be judged")?;
+        summary::unjudged(analysis).iter().try_for_each(|line| page.paragraph(2, line))?;
     }
     if !analysis.path.segments.is_empty() {
         page.heading(&format!("Critical path: {}", summary::path_totals(&analysis.path)))?;

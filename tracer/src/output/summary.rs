@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    event::{Nanos, Settings, name_of},
+    analysis::Analysis,
+    event::{Nanos, SECOND, Settings, name_of},
     finding::Finding,
     recording::Trace,
     text::{self, count, duration, offset, plural},
@@ -24,6 +25,10 @@ pub fn flaws(trace: &Trace) -> Vec<String> {
     incomplete.into_iter().chain(damaged).collect()
 }
 
+pub fn node_name<'t>(timeline: &'t Timeline<'_>) -> Option<&'t str> {
+    timeline.runs.iter().rev().find_map(|run| run.node_name.as_deref())
+}
+
 pub fn extent(timeline: &Timeline<'_>) -> String {
     let (span, events) = (
         duration(timeline.end_ns - timeline.start_ns),
@@ -35,20 +40,26 @@ pub fn extent(timeline: &Timeline<'_>) -> String {
 pub fn finding_title(finding: &Finding<'_>) -> String {
     let lost = finding
         .lost_ns()
+        .filter(|lost_ns| finding.shared_ns == 0 || *lost_ns >= SECOND)
         .map(|lost_ns| format!(", {} lost", duration(lost_ns)))
         .unwrap_or_default();
     let cause = finding.caused_by.map(|id| format!(", caused by {id}")).unwrap_or_default();
     format!(
-        "{}: {}{lost}{}{cause}",
+        "{}: {}{lost}{}{cause}{}",
         name_of(&finding.severity),
         finding.id,
-        if finding.ongoing { ", ongoing" } else { "" }
+        if finding.ongoing { ", ongoing" } else { "" },
+        if finding.rebuilt { ", rebuilt" } else { "" }
     )
 }
 
 pub fn run_title(run: &Run<'_>) -> String {
     let name = run.node_name.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
-    let unseen = if run.start_seen { "" } else { ", start not seen" };
+    let unseen = match (run.start_seen, run.is_rebuilt) {
+        (true, _) => "",
+        (_, true) => ", start rebuilt",
+        _ => ", start not seen",
+    };
     let exit = run.exit.map(|(_, exit)| format!(", {}", text::exit(exit))).unwrap_or_default();
     format!("{} {}{name}{unseen}{exit}", run.process.comm, run.pid)
 }
@@ -101,7 +112,9 @@ pub fn settings(settings: &Settings) -> Vec<(&'static str, String)> {
         0 => "off".to_owned(),
         port => format!("{} port {port}", settings.healthz_bind_address),
     };
-    let mut rows: Vec<_> = settings.files.iter().map(|file| ("config", file.clone())).collect();
+    let mut rows: Vec<_> =
+        settings.layout.iter().map(|layout| ("layout", layout.clone())).collect();
+    rows.extend(settings.files.iter().map(|file| ("config", file.clone())));
     rows.extend([
         ("manifests", or_none(&settings.static_pod_path)),
         ("relist every", duration(settings.file_check_frequency_ns)),
@@ -125,12 +138,23 @@ pub fn sources(timeline: &Timeline<'_>) -> Vec<(String, String)> {
         .iter()
         .map(|(source, state)| (name_of(source), state.reason.unwrap_or("ok").to_owned()))
         .collect();
-    rows.extend(
-        losses(timeline)
-            .into_iter()
-            .map(|(cause, lost)| ("lost".to_owned(), format!("{}: {cause}", count(lost)))),
-    );
+    rows.extend(losses(timeline).into_iter().map(|(cause, lost)| match lost {
+        0 => ("gap".to_owned(), cause.to_owned()),
+        _ => ("lost".to_owned(), format!("{}: {cause}", count(lost))),
+    }));
     rows
+}
+
+/// The rules that could not be judged, by what they lacked.
+pub fn unjudged(analysis: &Analysis<'_>) -> Vec<String> {
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (id, reason) in &analysis.unjudged {
+        by_reason.entry(reason).or_default().push(id);
+    }
+    by_reason
+        .into_iter()
+        .map(|(reason, ids)| format!("Since {reason}: {}.", ids.join(", ")))
+        .collect()
 }
 
 pub fn losses<'a>(timeline: &Timeline<'a>) -> BTreeMap<&'a str, u64> {

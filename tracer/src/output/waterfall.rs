@@ -9,6 +9,7 @@ use crate::{
     timeline::{
         Pod, PodStep, Probe, Run, RunStep, Timeline,
         path::{Segment, SegmentKind},
+        prelude::Wait,
     },
 };
 
@@ -84,7 +85,7 @@ fn detail(title: &str, steps: &[(String, String)]) -> String {
 
 fn run_row<'a>(run: &Run<'a>, origin_ns: Nanos) -> Row<'a> {
     let healthy_ns = run.at(RunStep::HealthzOk);
-    let first = match (run.start_seen, run.exit, healthy_ns) {
+    let first = match (run.start_seen || run.has_failed(), run.exit, healthy_ns) {
         (false, ..) => Tone::Up,
         (true, Some(_), None) => Tone::Failing,
         _ => Tone::Working,
@@ -97,6 +98,7 @@ fn run_row<'a>(run: &Run<'a>, origin_ns: Nanos) -> Row<'a> {
             format!("Ready {}", offset(at_ns - origin_ns))
         }
         (None, Some(at_ns)) => format!("healthy {}", offset(at_ns - origin_ns)),
+        (None, None) if run.is_rebuilt => "rebuilt".to_owned(),
         (None, None) => if run.start_seen { "starting" } else { "start not seen" }.to_owned(),
     };
     Row {
@@ -114,6 +116,26 @@ fn run_row<'a>(run: &Run<'a>, origin_ns: Nanos) -> Row<'a> {
             .map(|mark| mark.event)
             .chain(run.exit.map(|(event, _)| event))
             .collect(),
+    }
+}
+
+fn unit_row<'a>(wait: &Wait<'a>, analysis: &Analysis<'a>) -> Row<'a> {
+    let Wait { from_ns: start_ns, to_ns: end_ns, unit, .. } = *wait;
+    let is_blamed =
+        analysis.warnings().any(|finding| finding.subjects.get("unit") == Some(&unit.name));
+    let tone = match () {
+        () if wait.is_fatal => Tone::Failing,
+        () if is_blamed => Tone::Lost,
+        () => Tone::Working,
+    };
+    let took = text::duration(end_ns - start_ns);
+    Row {
+        label: unit.name.clone(),
+        nested: false,
+        spans: vec![Span { start_ns, end_ns, tone }],
+        detail: format!("The kubelet waited {took} for {}, which is {}.", unit.name, unit.state),
+        note: if unit.has_failed() { format!("failed, {took}") } else { took },
+        evidence: vec![wait.event],
     }
 }
 
@@ -198,7 +220,7 @@ pub fn startup<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
         rows.push(Row {
             label: "critical path".to_owned(),
             nested: false,
-            note: text::duration(last.end_ns - timeline.origin_ns()),
+            note: text::duration(last.end_ns - analysis.path.segments[0].start_ns),
             detail: format!(
                 "Critical path: {}. The Path view names each segment.",
                 summary::path_totals(&analysis.path)
@@ -207,6 +229,9 @@ pub fn startup<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
             spans: segments.into_iter().flat_map(|row| row.spans).collect(),
         });
     }
+    let waits =
+        timeline.prelude.waits.iter().filter(|wait| wait.to_ns - wait.from_ns >= SECOND / 2);
+    rows.extend(waits.map(|wait| unit_row(wait, analysis)));
     for (index, run) in timeline.runs.iter().enumerate() {
         rows.push(run_row(run, timeline.origin_ns()));
         // A pod that an earlier run's rows show needs no second row.
@@ -287,12 +312,14 @@ fn text_after_slash(name: &str) -> &str {
     name.split_once('/').map_or(name, |(_, rest)| rest)
 }
 
-/// The interval worth drawing: from the origin until a little after all is up.
+/// The interval worth drawing: from the path's start until a little after all is up.
 pub fn window<'r>(
-    timeline: &Timeline<'_>,
+    analysis: &Analysis<'_>,
     rows: impl Iterator<Item = &'r Row<'r>>,
 ) -> (Nanos, Nanos) {
-    let start_ns = timeline.origin_ns();
+    let timeline = &analysis.timeline;
+    let start_ns =
+        analysis.path.segments.first().map_or(timeline.origin_ns(), |first| first.start_ns);
     let unsettled = rows
         .flat_map(|row| &row.spans)
         .filter(|span| span.tone != Tone::Up)

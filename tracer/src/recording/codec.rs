@@ -10,12 +10,14 @@ use crate::event::{Basis, Event, FileCall, Kind, PathQuality, Source};
 const JSON: u8 = 0;
 const OPEN: u8 = 1;
 const STAT: u8 = 2;
+const NODE: u8 = 3;
 
 /// What the compact form is relative to.
 #[derive(Default)]
 struct Previous {
     id: u64,
     at_ns: i64,
+    node: u8,
 }
 
 /// Keeps the noisy numbers apart from the rest, which then repeats and compresses well.
@@ -78,6 +80,9 @@ impl Encoder {
 
     fn push_call(&mut self, tag: u8, event: &Event, pid: u32, call: &FileCall) {
         let shapes = &mut self.shapes;
+        if event.node != self.previous.node {
+            shapes.extend([NODE, event.node]);
+        }
         shapes.push(tag);
         put(shapes, event.id.wrapping_sub(self.previous.id));
         put(shapes, pid.into());
@@ -92,7 +97,7 @@ impl Encoder {
         }
         put_signed(&mut self.times, event.at_ns.wrapping_sub(self.previous.at_ns));
         put_signed(&mut self.times, call.duration_ns);
-        self.previous = Previous { id: event.id, at_ns: event.at_ns };
+        self.previous = Previous { id: event.id, at_ns: event.at_ns, node: event.node };
     }
 
     /// Moves the frame's content into `out`, and starts afresh.
@@ -147,6 +152,10 @@ pub fn decode(content: &[u8], events: &mut Vec<Event>) -> Option<()> {
         let kind = match tag {
             OPEN => Kind::Open,
             STAT => Kind::Stat,
+            NODE => {
+                previous.node = shapes.byte()?;
+                continue;
+            }
             JSON => {
                 whole &=
                     serde_json::from_slice(shapes.bytes()?).map(|event| events.push(event)).is_ok();
@@ -176,6 +185,7 @@ pub fn decode(content: &[u8], events: &mut Vec<Event>) -> Option<()> {
         };
         events.push(Event {
             id: previous.id,
+            node: previous.node,
             ..Event::new(Source::Kernel, previous.at_ns, kind(call)).by(pid)
         });
     }

@@ -8,8 +8,10 @@ mod read;
 mod tests;
 mod write;
 
+use std::collections::BTreeMap;
+
 pub use self::{read::read, write::Writer};
-use crate::event::{ClockAnchor, Event, vocabulary};
+use crate::event::{ClockAnchor, Event, Kind, NodeId, vocabulary};
 
 const MAGIC: &[u8; 8] = b"KSTRACE\0";
 pub const FORMAT_VERSION: u32 = 1;
@@ -42,6 +44,18 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// The kubelets that ran side by side, real ones first. There is always one.
+    pub fn nodes(&self) -> Vec<NodeId> {
+        let execs = self.events.iter().filter_map(|event| match &event.kind {
+            Kind::Exec(process) if !process.query => Some((event.node, !process.privileged)),
+            _ => None,
+        });
+        let mut nodes: Vec<(NodeId, bool)> =
+            execs.collect::<BTreeMap<_, _>>().into_iter().collect();
+        nodes.sort_by_key(|(_, is_impostor)| *is_impostor);
+        if nodes.is_empty() { vec![0] } else { nodes.into_iter().map(|(node, _)| node).collect() }
+    }
+
     /// Sources deliver a little out of order, and what is inferred can lie far back.
     pub fn sort(&mut self) {
         let key = |event: &Event| (event.at_ns, event.id);

@@ -3,35 +3,36 @@
 mod hub;
 mod live;
 pub mod output_file;
+mod sources;
 
-use std::{
-    path::PathBuf,
-    sync::mpsc,
-    thread::JoinHandle,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, sync::mpsc, thread::JoinHandle};
 
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 
-use self::hub::{Hub, RecordingFile};
 pub use self::live::Live;
+use self::{
+    hub::{Hub, RecordingFile},
+    sources::Sources,
+};
 use crate::{
-    event::{ProbeTarget, Source},
+    event::{Kind, Loss, Nanos, ProbeTarget, Source},
     recording::Header,
     source::{
-        self, Backlog, Message, Sink, api, clock, cri, discovery, health, kernel, log, manifests,
-        vitals,
+        Backlog, Message, clock,
+        kernel::{self, preflight},
+        roster::Roster,
+        scan::Scanner,
+        targets::Targets,
     },
 };
 
 const QUEUE_MESSAGES: usize = 1024;
-/// A source that is stuck on a dead mount must hold up neither the start nor the end.
-const SOURCE_PATIENCE: Duration = Duration::from_secs(2);
+const NO_THREAD: &str = "cannot start a thread";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
-    pub targets: kernel::Targets,
+    pub targets: Targets,
     pub manifest_dir: Option<String>,
     pub probes: Vec<ProbeTarget>,
     pub kubelet_log: Option<PathBuf>,
@@ -42,11 +43,9 @@ pub struct Options {
 }
 
 pub struct Session {
-    stop: watch::Sender<()>,
-    sources: Vec<JoinHandle<()>>,
-    sender: mpsc::SyncSender<Message>,
+    sources: Sources,
     hub: JoinHandle<Result<Summary>>,
-    attached: kernel::Attached,
+    attached: Result<kernel::Attached, String>,
 }
 
 #[derive(Default)]
@@ -59,7 +58,7 @@ pub struct Summary {
 /// The probes of a finished session. Detaching is slow, so results are shown first.
 pub struct Finished {
     pub summary: Result<Summary>,
-    attached: kernel::Attached,
+    attached: Option<kernel::Attached>,
 }
 
 impl Finished {
@@ -67,6 +66,11 @@ impl Finished {
         drop(self.attached);
         self.summary.map(drop)
     }
+}
+
+/// Root without the capabilities can still use the other sources; anyone else, next to none.
+pub fn check_privileges() -> Result<(), preflight::Error> {
+    if rustix::process::geteuid().is_root() { Ok(()) } else { preflight::privileges() }
 }
 
 fn header() -> Header {
@@ -80,101 +84,79 @@ fn header() -> Header {
 }
 
 impl Session {
-    /// Returns once every source has started, or said why it cannot yet.
-    pub fn start(options: Options, live: Option<&mut Live>) -> Result<Self> {
-        kernel::preflight::privileges()?;
+    /// Returns once every source has started, or said why it cannot yet. `on_tracing` is called
+    /// before that, as soon as a kubelet's exec would be seen.
+    pub fn start(
+        options: Options,
+        live: Option<&mut Live>,
+        on_tracing: impl FnOnce(),
+    ) -> Result<Self> {
+        check_privileges()?;
         if let Some(path) = &options.output {
             output_file::check(path, options.force)?;
         }
-        options.targets.running()?;
+        let running = options.targets.running()?;
         let (sender, receiver) = mpsc::sync_channel(QUEUE_MESSAGES);
         let backlog = Backlog::default();
-        let sink = |source, starting: &mpsc::Sender<()>| {
-            Sink::new(source, sender.clone(), backlog.clone(), starting.clone())
-        };
-        let (kubelet_sender, kubelets) = watch::channel(None);
-        let (node_sender, nodes) = watch::channel(None);
-        let (endpoint_sender, endpoints) = watch::channel(Vec::new());
-        let (stop, stopped) = watch::channel(());
-
-        let (starting, started) = mpsc::channel();
         let header = header();
-        let (attached, reader) =
-            kernel::start(&options.targets, sink(Source::Kernel, &starting), kubelet_sender)?;
+        let sources = Sources::new(sender, backlog.clone(), header.clock.boot_ns);
+        let (roster, new_nodes) = Roster::new();
+        let (first_found, sink) = (watch::Sender::new(None), sources.sink(Source::Kernel));
+        let (attached, exited) = match kernel::Probes::load() {
+            Ok(probes) => {
+                let (attached, reader) = probes.start(&options.targets, sink, roster)?;
+                let (exited, first) = (reader.exited(), first_found.subscribe());
+                sources.spawn(Source::Kernel, || reader.run(first)).context(NO_THREAD)?;
+                (Ok(attached), exited)
+            }
+            Err(error) => {
+                sink.status(Err(error.to_string()));
+                let scanner = Scanner::start(options.targets.clone(), &running, sink, roster);
+                sources.spawn(Source::Kernel, || scanner.run()).context(NO_THREAD)?;
+                (Err(error.to_string()), kernel::Exited::default())
+            }
+        };
+        on_tracing();
         // Only now, so that a start that fails leaves an earlier recording alone.
         let create =
             |path: &PathBuf| RecordingFile::create(path, options.force, &header, options.max_size);
         let file = options.output.as_ref().map(create).transpose()?;
-        let hub = Hub::new(&header, file, live.map(|live| live.open(&header)), backlog.clone());
+        let hub = Hub::new(&header, file, live.map(|live| live.open(&header)), backlog);
         let hub = std::thread::Builder::new()
             .name("recorder".into())
-            .spawn(move || hub.run(&receiver))?;
+            .spawn(move || hub.run(&receiver))
+            .context(NO_THREAD)?;
 
-        let mut sources = Vec::new();
-        macro_rules! spawn {
-            ($name:literal, $run:path, $($argument:ident = $value:expr),*) => {{
-                $(let $argument = $value;)*
-                let thread = source::spawn($name, stopped.clone(), move || $run($($argument),*));
-                sources.push(thread.context("cannot start a thread")?);
-            }};
-        }
-        let listens = reader.listens();
-        let dir = || options.manifest_dir.clone();
-        spawn!("kernel", kernel::Reader::run, reader = reader, nodes = nodes.clone());
-        spawn!(
-            "config",
-            discovery::run,
-            sink = sink(Source::Config, &starting),
-            kubelets = kubelets,
-            nodes = node_sender,
-            dir = dir()
-        );
-        // The rest would first say that there is no kubelet, though one is running.
-        drop(starting);
-        let _ = started.recv_timeout(SOURCE_PATIENCE);
+        let (mut first_found, starter) = (Some(first_found), sources.clone());
+        let mut start_node = move |feeds| {
+            starter.start_node(
+                feeds,
+                first_found.take().unwrap_or_default(),
+                &options,
+                exited.clone(),
+            )
+        };
+        new_nodes.try_iter().try_for_each(&mut start_node).context(NO_THREAD)?;
+        let start_later_nodes = move || new_nodes.iter().try_for_each(start_node);
+        std::thread::Builder::new()
+            .name("nodes".into())
+            .spawn(start_later_nodes)
+            .context(NO_THREAD)?;
+        Ok(Self { sources, hub, attached })
+    }
 
-        let (starting, started) = mpsc::channel();
-        let sink = |source| sink(source, &starting);
-        spawn!(
-            "manifests",
-            manifests::run,
-            sink = sink(Source::Manifests),
-            nodes = nodes.clone(),
-            endpoints = endpoint_sender,
-            dir = dir()
-        );
-        spawn!(
-            "health",
-            health::run,
-            sink = sink(Source::Health),
-            nodes = nodes.clone(),
-            endpoints = endpoints,
-            listens = listens,
-            probes = options.probes.clone(),
-            credentials = !options.no_api
-        );
-        let (name_sender, logged_name) = watch::channel(None);
-        spawn!(
-            "log",
-            log::run,
-            sink = sink(Source::Log),
-            nodes = nodes.clone(),
-            name = name_sender,
-            file = options.kubelet_log.clone()
-        );
-        spawn!("cri", cri::run, sink = sink(Source::Cri), nodes = nodes.clone());
-        spawn!(
-            "api",
-            api::run,
-            sink = sink(Source::Api),
-            nodes = nodes.clone(),
-            name = logged_name,
-            enabled = !options.no_api
-        );
-        spawn!("vitals", vitals::run, sink = sink(Source::Process), nodes = nodes);
-        drop(starting);
-        let _ = started.recv_timeout(SOURCE_PATIENCE);
-        Ok(Self { stop, sources, sender, hub, attached })
+    /// Why the probes cannot run, if they cannot.
+    pub fn probes_refused(&self) -> Option<&str> {
+        self.attached.as_ref().err().map(String::as_str)
+    }
+
+    /// Notes that the probes saw nothing from `since_ns` to `until_ns`, when a kubelet may have run.
+    pub fn mark_gap(&self, cause: &str, since_ns: Nanos, until_ns: Nanos) {
+        let sink = self.sources.sink(Source::Kernel);
+        sink.send(sink.event(
+            until_ns,
+            Kind::Loss(Loss { cause: cause.to_owned(), count: 0, since_ns, polling_only: false }),
+        ));
     }
 
     /// Whether the recording ended by itself: at its size limit, or on an error.
@@ -183,14 +165,10 @@ impl Session {
     }
 
     pub fn finish(self, reason: &str) -> Finished {
-        self.stop.send_replace(());
-        let deadline = Instant::now() + SOURCE_PATIENCE;
-        while self.sources.iter().any(|source| !source.is_finished()) && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(2));
-        }
+        self.sources.stop();
         // It fails only if the recorder has ended already.
-        let _ = self.sender.send(Message::Finish { reason: reason.to_owned() });
+        let _ = self.sources.sender.send(Message::Finish { reason: reason.to_owned() });
         let summary = self.hub.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Finished { summary, attached: self.attached }
+        Finished { summary, attached: self.attached.ok() }
     }
 }

@@ -1,8 +1,13 @@
 //! The boot clock, and the wall clock's place on it.
 
+use std::{fs::Metadata, os::unix::fs::MetadataExt};
+
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::event::{ClockAnchor, Nanos, SECOND, TIME_LIMIT};
+use crate::event::{ClockAnchor, MILLISECOND, Nanos, SECOND, TIME_LIMIT};
+
+/// File times come from a clock that moves once a tick.
+pub const CTIME_GRAIN: Nanos = 20 * MILLISECOND;
 
 fn read(clock: ClockId) -> Nanos {
     let time = clock_gettime(clock);
@@ -37,4 +42,21 @@ pub fn from_wall(unix_ns: Nanos) -> Nanos {
     let anchor = anchor();
     let age = anchor.unix_ns.saturating_sub(unix_ns).clamp(0, TIME_LIMIT);
     anchor.boot_ns - age
+}
+
+/// A file's ctime. Never its mtime, which `mv` and `cp -p` keep.
+pub fn changed_ns(file: &Metadata) -> Nanos {
+    from_wall(nanos(file.ctime(), file.ctime_nsec()))
+}
+
+/// Where a past monotonic time, as systemd and the journal keep them, falls on the boot clock.
+pub fn from_monotonic_us(micros: u64) -> Nanos {
+    let now = anchor();
+    let monotonic_ns =
+        Nanos::try_from(micros).unwrap_or(Nanos::MAX).saturating_mul(1000).min(now.monotonic_ns);
+    // The clocks differ by the time asleep. Rounding sheds the noise of reading them, so that the
+    // same time always gives the same answer.
+    monotonic_ns
+        + (now.boot_ns - now.monotonic_ns + 5 * MILLISECOND) / (10 * MILLISECOND)
+            * (10 * MILLISECOND)
 }

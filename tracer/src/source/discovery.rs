@@ -5,6 +5,7 @@ use std::{
     io,
     os::fd::AsFd,
     sync::Arc,
+    time::Duration,
 };
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
@@ -12,32 +13,47 @@ use tokio::sync::watch;
 
 use super::{Sink, clock, procfs};
 use crate::{
-    event::{Kind, Nanos, Process, Settings},
+    event::{Kind, Nanos, Process, SECOND, Settings},
     kubelet::{
         config,
         files::Root,
         kubeconfig::{self, Kubeconfig},
+        layout::Embedded,
         paths,
     },
 };
 
 pub const NO_KUBELET: &str = "no kubelet has run yet";
+/// How long after a kubelet's exec the sources look often.
+const START: Nanos = 300 * SECOND;
+const SETTLED_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct Kubelet {
     pub pid: u32,
     pub process: Process,
     pub mount_namespace: u32,
+    pub hostname: String,
     pub started_ns: Nanos,
+    /// Its start is being followed, so the sources look often.
     pub start_seen: bool,
 }
 
 impl Kubelet {
-    /// One that was running before kstrace.
-    pub fn running(pid: u32) -> io::Result<Self> {
+    /// One whose exec the probes did not see.
+    pub fn running(pid: u32, start_seen: bool) -> io::Result<Self> {
         let (started_ns, process) = procfs::describe(pid)?;
         let mount_namespace = procfs::namespace(pid, "mnt").unwrap_or_default();
-        Ok(Self { pid, process, mount_namespace, started_ns, start_seen: false })
+        let hostname = procfs::hostname(Some(pid)).unwrap_or_default();
+        Ok(Self { pid, process, mount_namespace, hostname, started_ns, start_seen })
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.start_seen && clock::now() - self.started_ns < START
+    }
+
+    pub fn shares_mounts(&self) -> bool {
+        procfs::namespace("self", "mnt").is_ok_and(|ours| ours == self.mount_namespace)
     }
 }
 
@@ -51,6 +67,23 @@ pub struct Node {
 }
 
 pub type NodeWatch = watch::Receiver<Option<Arc<Node>>>;
+
+/// The current node, once there is one. Until then the source says that there is none.
+pub async fn current(nodes: &mut NodeWatch, sink: &Sink) -> Arc<Node> {
+    loop {
+        if let Some(node) = nodes.borrow_and_update().clone() {
+            return node;
+        }
+        sink.status(Err(NO_KUBELET.to_owned()));
+        super::changed(nodes).await;
+    }
+}
+
+/// Rests for `while_starting`, or longer once the start is over, or until there is another kubelet.
+pub async fn rest(nodes: &mut NodeWatch, node: &Node, while_starting: Duration) {
+    let interval = if node.kubelet.is_starting() { while_starting } else { SETTLED_INTERVAL };
+    let _ = tokio::time::timeout(interval, super::changed(nodes)).await;
+}
 
 impl Node {
     /// The node's name, unless the host was renamed after the kubelet read it.
@@ -137,12 +170,10 @@ pub fn inspect(kubelet: &Kubelet, known: Option<&Node>) -> Result<Node, String> 
         ));
     }
     let known = known.filter(|node| node.kubelet.mount_namespace == kubelet.mount_namespace);
-    let shares_mounts =
-        procfs::namespace("self", "mnt").is_ok_and(|ours| ours == kubelet.mount_namespace);
     let root = match (Root::at(format!("/proc/{pid}/root")), known) {
         (Ok(root), _) => Arc::new(root),
         (Err(_), Some(known)) => known.root.clone(),
-        (Err(_), None) if shares_mounts => Arc::default(),
+        (Err(_), None) if kubelet.shares_mounts() => Arc::default(),
         (Err(error), None) if error.kind() == io::ErrorKind::NotFound => {
             return Err(format!("process {pid} exited before its files could be reached"));
         }
@@ -157,6 +188,16 @@ pub fn inspect(kubelet: &Kubelet, known: Option<&Node>) -> Result<Node, String> 
     let network = File::open(format!("/proc/{pid}/ns/net"))
         .ok()
         .or_else(|| known?.network.as_ref()?.try_clone().ok());
-    let settings = config::discover(&root, &working_dir, &kubelet.process.flags);
+    let settings = match Embedded::of(&kubelet.process.comm) {
+        Some(layout) => {
+            let flags =
+                layout.kubelet_flags(&root, &kubelet.process, |name| procfs::variable(pid, name));
+            Settings {
+                layout: Some(layout.name.to_owned()),
+                ..config::discover(&root, &working_dir, &flags)
+            }
+        }
+        None => config::discover(&root, &working_dir, &kubelet.process.flags),
+    };
     Ok(Node { kubelet: kubelet.clone(), settings, root, network })
 }

@@ -8,7 +8,7 @@ use std::{
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use crate::{
-    event::{Nanos, Process, SECOND, text_of},
+    event::{Actor, Nanos, Process, SECOND, text_of},
     kubelet::flags,
 };
 
@@ -98,22 +98,42 @@ pub fn hostname(pid: Option<u32>) -> Option<String> {
     std::thread::Builder::new().spawn(visit).ok()?.join().ok()?
 }
 
-fn comm(pid: u32) -> io::Result<Vec<u8>> {
+pub fn comm(pid: u32) -> io::Result<Vec<u8>> {
     let mut comm = fs::read(format!("/proc/{pid}/comm"))?;
     comm.pop();
     Ok(comm)
 }
 
-/// Live processes with this name, less those that one of them has only just forked.
-pub fn named(name: &[u8]) -> Vec<u32> {
+pub fn pids() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let matching: Vec<u32> = pids.filter(|pid| comm(*pid).is_ok_and(|comm| comm == name)).collect();
-    let is_fork =
-        |status: &Status| status.number("PPid").is_some_and(|parent| matching.contains(&parent));
-    let is_wanted =
-        |pid: &u32| Status::of(pid).is_ok_and(|status| !status.is_dead() && !is_fork(&status));
-    matching.iter().copied().filter(is_wanted).collect()
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The name of a live process, and its parent's.
+pub fn actor(pid: u32) -> Option<Actor> {
+    let name = |pid| comm(pid).ok().map(|comm| text_of(&comm).into_owned());
+    let parent = Status::of(pid).ok()?.number("PPid")?;
+    Some(Actor { comm: Some(name(pid)?), parent_comm: name(parent) })
+}
+
+/// Each open descriptor's number, and what it is open on.
+pub fn descriptors(pid: u32) -> impl Iterator<Item = (String, String)> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| {
+        Some((
+            entry.file_name().into_string().ok()?,
+            fs::read_link(entry.path()).ok()?.to_str()?.to_owned(),
+        ))
+    })
+}
+
+/// One variable of a process's environment. The rest is not kept.
+pub fn variable(pid: u32, name: &str) -> Option<String> {
+    let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let value = environment
+        .split(|byte| *byte == 0)
+        .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+    Some(text_of(value).into_owned())
 }
 
 /// When the process began, and what an exec would have recorded of it.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::clock;
-use crate::event::{Event, Kind, Loss, Nanos, Source};
+use crate::event::{Basis, Event, Kind, Loss, Nanos, NodeId, Source};
 
 pub enum Message {
     Events(Vec<Event>),
@@ -31,6 +31,8 @@ impl Backlog {
 
 pub struct Sink {
     source: Source,
+    node: NodeId,
+    began_ns: Nanos,
     sender: SyncSender<Message>,
     backlog: Backlog,
     status: RefCell<Option<Result<(), String>>>,
@@ -41,21 +43,30 @@ pub struct Sink {
 impl Sink {
     pub fn new(
         source: Source,
+        node: NodeId,
+        began_ns: Nanos,
         sender: SyncSender<Message>,
         backlog: Backlog,
         starting: Sender<()>,
     ) -> Self {
         Self {
             source,
+            node,
             sender,
             backlog,
+            began_ns,
             status: RefCell::default(),
             starting: Cell::new(Some(starting)),
         }
     }
 
+    /// When the recording began.
+    pub fn began_ns(&self) -> Nanos {
+        self.began_ns
+    }
+
     pub fn event(&self, at_ns: Nanos, kind: Kind) -> Event {
-        Event::new(self.source, at_ns, kind)
+        Event { node: self.node, ..Event::new(self.source, at_ns, kind) }
     }
 
     pub fn emit(&self, kind: Kind) {
@@ -74,6 +85,12 @@ impl Sink {
                 self.backlog.release(count);
             }
         }
+    }
+
+    /// For what a source learns from stored state: if it predates the recording, it is rebuilt.
+    pub fn send_dated(&self, event: Event) {
+        let basis = if event.at_ns < self.began_ns { Basis::Rebuilt } else { event.basis };
+        self.send(event.with_basis(basis));
     }
 
     /// A source that can flood should then leave its events where they are.
@@ -114,7 +131,14 @@ impl Sink {
 impl Sink {
     pub fn for_test(source: Source) -> (Self, impl Fn() -> Vec<Event>) {
         let (sender, receiver) = std::sync::mpsc::sync_channel(1 << 16);
-        let sink = Self::new(source, sender, Backlog::default(), std::sync::mpsc::channel().0);
+        let sink = Self::new(
+            source,
+            0,
+            clock::now(),
+            sender,
+            Backlog::default(),
+            std::sync::mpsc::channel().0,
+        );
         let events =
             |message| if let Message::Events(events) = message { events } else { Vec::new() };
         (sink, move || receiver.try_iter().flat_map(events).collect())

@@ -11,7 +11,6 @@ use crate::event::{Kind, Nanos, SECOND};
 
 const STARTING_INTERVAL: Duration = Duration::from_millis(250);
 const SETTLED_INTERVAL: Duration = Duration::from_secs(1);
-const START: Nanos = 300 * SECOND;
 /// CPU time is evidence only while the kubelet builds itself; later it is mostly polling.
 const CPU_WINDOW: Nanos = 60 * SECOND;
 const CPU_INTERVAL: Nanos = SECOND / 2;
@@ -28,7 +27,7 @@ pub async fn run(sink: Sink, mut nodes: NodeWatch) {
             continue;
         };
         let (pid, now_ns) = (kubelet.pid, clock::now());
-        let age = if kubelet.start_seen { now_ns - kubelet.started_ns } else { START };
+        let is_building = kubelet.start_seen && now_ns - kubelet.started_ns < CPU_WINDOW;
         if stat.is_stopped != (stopped == Some(pid)) {
             stopped = stat.is_stopped.then_some(pid);
             sink.send(
@@ -40,7 +39,7 @@ pub async fn run(sink: Sink, mut nodes: NodeWatch) {
             sampled = (pid, kubelet.started_ns, 0);
         }
         let (_, since_ns, cpu_before) = sampled;
-        if age < CPU_WINDOW && now_ns - since_ns >= CPU_INTERVAL {
+        if is_building && now_ns - since_ns >= CPU_INTERVAL {
             sampled = (pid, now_ns, stat.cpu_ns);
             if stat.cpu_ns > cpu_before {
                 sink.send(
@@ -51,7 +50,7 @@ pub async fn run(sink: Sink, mut nodes: NodeWatch) {
         }
         tokio::select! {
             () = changed(&mut nodes) => {}
-            () = tokio::time::sleep(if age < START { STARTING_INTERVAL } else { SETTLED_INTERVAL }) => {}
+            () = tokio::time::sleep(if kubelet.is_starting() { STARTING_INTERVAL } else { SETTLED_INTERVAL }) => {}
         }
     }
 }

@@ -13,6 +13,8 @@ pub struct Cluster<'a> {
     pub runtime: Vec<(&'a Event, &'a Runtime)>,
     /// Those of static pods.
     pub sandboxes: Vec<(&'a Event, &'a Sandbox)>,
+    /// Those of the API server's pods, such as a DaemonSet's.
+    pub other_sandboxes: Vec<(&'a Event, &'a Sandbox)>,
     /// By their pod's UID.
     pub containers: HashMap<&'a str, Vec<(&'a Event, &'a Container)>>,
     pub nodes: Vec<(&'a Event, &'a NodeObject)>,
@@ -35,9 +37,8 @@ impl<'a> Cluster<'a> {
     pub(super) fn add(&mut self, event: &'a Event) -> bool {
         match &event.kind {
             Kind::Runtime(runtime) => self.runtime.push((event, runtime)),
-            Kind::Sandbox(sandbox) => {
-                self.sandboxes.extend(sandbox.is_static.then_some((event, &**sandbox)))
-            }
+            Kind::Sandbox(sandbox) if sandbox.is_static => self.sandboxes.push((event, sandbox)),
+            Kind::Sandbox(sandbox) => self.other_sandboxes.push((event, sandbox)),
             Kind::Container(container) => {
                 self.containers.entry(&container.pod_uid).or_default().push((event, container))
             }
@@ -117,13 +118,15 @@ impl<'a> Cluster<'a> {
                 let stamp_ns =
                     if is_old(event) { node.ready_changed_ns } else { node.heartbeat_ns };
                 Mark {
-                    inherited: was_ready || is_old(event),
+                    inherited: was_ready || (is_old(event) && !run.is_rebuilt),
                     ..in_run(dated(event, stamp_ns.filter(|_| event.basis == Basis::Rebuilt)))
                 }
             });
-        let ready = ready.or_else(|| {
-            Some(run.logged(Topic::BecameReady).next().filter(|_| !api_works)?.0.into())
-        });
+        let became_ready = run.first_logged(Topic::BecameReady);
+        let ready = became_ready
+            .filter(|mark| mark.event.basis == Basis::Rebuilt)
+            .or(ready)
+            .or(became_ready.filter(|_| !api_works));
         let ready = ready.map(|ready| Mark {
             at_ns: ready.at_ns.max(registered.map_or(Nanos::MIN, |mark| mark.at_ns)),
             ..ready

@@ -1,10 +1,12 @@
 //! Folds events into runs, pods and probes. No I/O and no clock: live and replayed are the same.
 
 mod cluster;
+pub mod host;
 mod manifests;
 mod milestone;
 pub mod path;
 mod pods;
+pub mod prelude;
 mod probes;
 mod runs;
 
@@ -18,8 +20,9 @@ pub use self::{
     probes::Probe,
     runs::{Run, RunStep},
 };
+use self::{host::Host, prelude::Prelude};
 use crate::{
-    event::{Event, Kind, Loss, Nanos, ProbeRole, Rename, Source},
+    event::{Event, Kind, Loss, Nanos, NodeId, ProbeRole, Rename, START_WINDOW, Source, Topic},
     recording::Trace,
 };
 
@@ -44,13 +47,18 @@ pub fn first_from<'a>(events: Option<&Vec<&'a Event>>, from_ns: Nanos) -> Option
     events.get(events.partition_point(|event| event.at_ns < from_ns)).copied()
 }
 
+#[derive(Default)]
 pub struct SourceState<'a> {
     pub available: bool,
     pub reason: Option<&'a str>,
+    pub has_worked: bool,
+    /// Each change.
+    pub history: Vec<&'a Event>,
 }
 
 pub struct Timeline<'a> {
     pub trace: &'a Trace,
+    pub node: NodeId,
     /// When the recording began and ended.
     pub start_ns: Nanos,
     pub end_ns: Nanos,
@@ -59,6 +67,8 @@ pub struct Timeline<'a> {
     pub pods: Vec<Pod<'a>>,
     pub probes: Vec<Probe<'a>>,
     pub cluster: Cluster<'a>,
+    pub host: Host<'a>,
+    pub prelude: Prelude<'a>,
     pub renames: Vec<(&'a Event, &'a Rename)>,
     pub sources: BTreeMap<Source, SourceState<'a>>,
     pub losses: Vec<(&'a Event, &'a Loss)>,
@@ -66,29 +76,31 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     /// `now_ns` extends a recording that is still being made.
-    pub fn build(trace: &'a Trace, now_ns: Option<Nanos>) -> Self {
+    pub fn build(trace: &'a Trace, node: NodeId, now_ns: Option<Nanos>) -> Self {
         let start_ns = trace.header.clock.boot_ns;
         let last_ns = trace.events.last().map_or(start_ns, |event| event.at_ns);
         let end_ns = last_ns.max(start_ns).max(now_ns.unwrap_or(Nanos::MIN));
-        let (mut renames, mut losses, mut sources) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let (mut renames, mut losses) = (Vec::new(), Vec::new());
+        let mut sources: BTreeMap<Source, SourceState<'a>> = BTreeMap::new();
         let (mut runs, mut manifests, mut probes) =
             (runs::Builder::default(), Manifests::default(), probes::Builder::default());
-        let mut cluster = Cluster::default();
-        for event in &trace.events {
+        let (mut cluster, mut host) = (Cluster::default(), Host::new(trace.header.clock));
+        for event in trace.events.iter().filter(|event| event.concerns(node)) {
             match &event.kind {
+                Kind::Open(_) | Kind::Stat(_) => runs.add(event),
                 Kind::HostnameSet(rename) => renames.push((event, &**rename)),
                 Kind::Loss(loss) => losses.push((event, loss)),
                 Kind::SourceStatus { available, reason } => {
-                    sources.insert(
-                        event.source,
-                        SourceState { available: *available, reason: reason.as_deref() },
-                    );
+                    let state = sources.entry(event.source).or_default();
+                    (state.available, state.reason) = (*available, reason.as_deref());
+                    state.has_worked |= available;
+                    state.history.push(event);
                 }
                 Kind::Inotify(change) => manifests.add(event, change),
                 Kind::ProbeTarget(_) | Kind::ProbeState(_) | Kind::ProbeLatency(_) => {
                     probes.add(event)
                 }
-                _ if cluster.add(event) => {}
+                _ if cluster.add(event) || host.add(event) => {}
                 _ => runs.add(event),
             }
         }
@@ -99,9 +111,19 @@ impl<'a> Timeline<'a> {
         for run in &mut runs {
             run.find_hostname();
             cluster.find_milestones(run, &trace.header.boot_id, api_works);
+            // The API keeps only the last time that the Node turned Ready, which may be days later.
+            let is_late = run
+                .at(RunStep::NodeReady)
+                .is_some_and(|at_ns| at_ns > run.exec.at_ns + START_WINDOW && at_ns < start_ns);
+            run.is_rebuilt &= !is_late || run.logged(Topic::BecameReady).next().is_some();
         }
+        let first = runs.iter().find(|run| run.start_is_known()).or(runs.first());
+        let prelude = Prelude::of(&host, first.map(|run| run.exec.at_ns), end_ns);
         Self {
             trace,
+            node,
+            host,
+            prelude,
             start_ns,
             end_ns,
             runs,
@@ -115,9 +137,17 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// The first run whose exec was seen.
+    /// The runs whose start was seen or rebuilt.
+    pub fn starts(&self) -> impl Iterator<Item = &Run<'a>> + Clone {
+        self.runs.iter().filter(|run| run.start_is_known())
+    }
+
     pub fn first_start(&self) -> Option<&Run<'a>> {
-        self.runs.iter().find(|run| run.start_seen)
+        self.starts().next()
+    }
+
+    pub fn has_worked(&self, source: Source) -> bool {
+        self.sources.get(&source).is_some_and(|state| state.has_worked)
     }
 
     /// What times are shown relative to.

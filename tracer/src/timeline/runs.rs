@@ -8,13 +8,10 @@ use super::{Mark, Probe};
 use crate::{
     event::{
         Answer, Basis, Event, Exit, FileCall, Kind, LogLine, Nanos, ProbeRole, Process, Settings,
-        Topic, vocabulary,
+        Source, Topic, vocabulary,
     },
     kubelet::paths,
 };
-
-/// The kubelet's OOM watcher opens this just after its node name is settled.
-const KERNEL_LOG: &str = "/dev/kmsg";
 
 vocabulary! {
     #[derive(Copy, Eq, PartialOrd, Ord)]
@@ -48,12 +45,15 @@ pub struct Run<'a> {
     pub process: &'a Process,
     /// False when it was running before the recording began.
     pub start_seen: bool,
+    /// Its start was not traced, but its log tells of it.
+    pub is_rebuilt: bool,
     pub config: Option<(&'a Event, &'a Settings)>,
     pub exit: Option<(&'a Event, Exit)>,
     /// Its exit, or else the end of the recording.
     pub end_ns: Nanos,
     /// Its syscalls, less the polling.
     pub calls: Vec<&'a Event>,
+
     pub logs: Vec<(&'a Event, &'a LogLine)>,
     /// Each time that a signal stopped it, and the event that let it go on.
     pub stops: Vec<(&'a Event, Option<&'a Event>)>,
@@ -68,6 +68,28 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn settings(&self) -> Option<&'a Settings> {
         self.config.map(|(_, settings)| settings)
+    }
+
+    pub fn start_is_known(&self) -> bool {
+        self.start_seen || self.is_rebuilt
+    }
+
+    /// Whether it ended with an error of its own, and was not asked to.
+    pub fn has_failed(&self) -> bool {
+        self.exit.is_some_and(|(_, exit)| match (exit.exit_code, exit.signal) {
+            (Some(code), _) => code != 0,
+            (_, Some(signal)) => ![libc::SIGTERM, libc::SIGINT, libc::SIGHUP].contains(&signal),
+            _ => self.logged(Topic::Fatal).next().is_some(),
+        })
+    }
+
+    pub fn first_logged(&self, topic: Topic) -> Option<Mark<'a>> {
+        self.logged(topic).next().map(|(event, _)| event.into())
+    }
+
+    /// The minor number of its version.
+    pub fn minor(&self) -> Option<u32> {
+        self.version()?.split('.').nth(1)?.parse().ok()
     }
 
     pub fn manifest_path(&self) -> Option<&'a str> {
@@ -173,9 +195,14 @@ impl<'a> Run<'a> {
             self.node_name = Some(paths::node_name(name));
             return;
         }
-        let listens =
-            self.calls.iter().copied().find(|event| matches!(event.kind, Kind::Listen(_)));
-        let kernel_log = self.calls_on(KERNEL_LOG).next().map(|(event, _)| event);
+        // The program around an embedded kubelet listens long before that starts.
+        let is_embedded = self.settings().is_some_and(|settings| settings.layout.is_some());
+        let listens = self
+            .calls
+            .iter()
+            .copied()
+            .find(|event| !is_embedded && matches!(event.kind, Kind::Listen(_)));
+        let kernel_log = self.calls_on(paths::KERNEL_LOG).next().map(|(event, _)| event);
         let anchor = [self.first_listing, kernel_log, listens]
             .into_iter()
             .flatten()
@@ -220,10 +247,12 @@ impl<'a> Builder<'a> {
                     exec: event,
                     process,
                     start_seen: event.basis == Basis::Observed,
+                    is_rebuilt: false,
                     config: None,
                     exit: None,
                     end_ns: Nanos::MAX,
                     calls: Vec::new(),
+
                     logs: Vec::new(),
                     stops: Vec::new(),
                     first_listing: None,
@@ -253,7 +282,21 @@ impl<'a> Builder<'a> {
 
     pub fn finish(mut self, end_ns: Nanos, probes: &[Probe<'a>]) -> Vec<Run<'a>> {
         self.runs.retain(|run| !run.process.query);
+        // Whoever restarts a working kubelet under kstrace is asking about the new start.
+        let fresh = self.runs.iter().position(|run| run.exec.basis != Basis::Rebuilt);
+        if fresh.is_some_and(|fresh| !self.runs[..fresh].last().is_some_and(Run::has_failed)) {
+            self.runs.retain(|run| run.exec.source != Source::Log);
+            self.runs
+                .iter_mut()
+                .for_each(|run| run.logs.retain(|(event, _)| event.basis != Basis::Rebuilt));
+        }
         for run in &mut self.runs {
+            let tells_of_start = run
+                .logs
+                .iter()
+                .any(|(_, line)| matches!(line.topic, Topic::Version | Topic::Fatal));
+            run.is_rebuilt =
+                !run.start_seen && (tells_of_start || run.exec.basis == Basis::Inferred);
             run.end_ns = run.end_ns.min(end_ns);
             run.find_milestones(probes);
             if !run.start_seen {

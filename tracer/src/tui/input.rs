@@ -16,6 +16,7 @@ pub enum Request {
     Quit,
     Export,
     ExportScreen,
+    NextKubelet,
 }
 
 pub fn handle(key: KeyEvent, state: &mut State, snapshot: &mut Snapshot<'_>) -> Option<Request> {
@@ -105,6 +106,7 @@ fn act(action: Action, state: &mut State, snapshot: &Snapshot<'_>) -> Option<Req
         Action::Help => state.popup = Some(Popup::Help),
         Action::Export => return Some(Request::Export),
         Action::ExportScreen => return Some(Request::ExportScreen),
+        Action::NextKubelet => return Some(Request::NextKubelet),
         Action::Quit => return Some(Request::Quit),
     }
     None

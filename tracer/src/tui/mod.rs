@@ -58,12 +58,13 @@ fn screen_text(buffer: &Buffer) -> String {
 pub fn run(feed: &mut dyn Feed) -> io::Result<()> {
     let mut terminal = Terminal::enter()?;
     let abilities = Abilities::from_environment();
-    let mut state = State::new(feed.refresh().is_some());
+    let (mut state, mut kubelet) = (State::new(feed.refresh().is_some()), 0);
     loop {
         let began = Instant::now();
         let now_ns = feed.refresh();
-        let analysis = Analysis::of(feed.trace(), now_ns);
-        let mut snapshot = Snapshot::new(&analysis, now_ns.is_some(), &state);
+        let analyses = Analysis::each(feed.trace(), now_ns);
+        let mut snapshot =
+            Snapshot::new(&analyses[kubelet % analyses.len()], now_ns.is_some(), &state);
         let stale_at = Instant::now() + REFRESH.max(began.elapsed() * ANALYSIS_SHARE);
         let mut screen = None;
         while !snapshot.is_live || state.frozen || Instant::now() < stale_at {
@@ -88,8 +89,13 @@ pub fn run(feed: &mut dyn Feed) -> io::Result<()> {
             let shown = screen.take().unwrap_or_default();
             match request {
                 Some(Request::Quit) => return Ok(()),
+                Some(Request::NextKubelet) => {
+                    kubelet = (kubelet + 1) % analyses.len();
+                    state.message = Some(format!("Kubelet {} of {}", kubelet + 1, analyses.len()));
+                    snapshot = Snapshot::new(&analyses[kubelet], snapshot.is_live, &state);
+                }
                 Some(Request::Export) => {
-                    state.message = Some(feed.save("json", &|out| json::write(out, &analysis)))
+                    state.message = Some(feed.save("json", &|out| json::write(out, &analyses)))
                 }
                 Some(Request::ExportScreen) => {
                     state.message = Some(feed.save("txt", &|out| out.write_all(shown.as_bytes())))

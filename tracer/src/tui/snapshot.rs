@@ -42,7 +42,7 @@ impl<'a> Snapshot<'a> {
             readiness
                 .extend(waterfall::check_rows(probe, timeline).into_iter().map(|row| (index, row)));
         }
-        let fitted = waterfall::window(timeline, startup.iter());
+        let fitted = waterfall::window(analysis, startup.iter());
         let events = EventRows::new(&timeline.trace.events, state);
         let snapshot = Self {
             analysis,

@@ -1,8 +1,9 @@
 # A control plane for the kubelet to join: as plain services, or from kubeadm.
 
 PKI=/etc/kubernetes/pki
+NODE_NAME=node1
 
-# Writes certificates and /etc/kubernetes/{admin,kubelet}.conf. The kubelet may be only node1.
+# Writes certificates and /etc/kubernetes/{admin,kubelet,bootstrap}.conf. The kubelet may be only $NODE_NAME.
 setup_credentials() {
   local who
   mkdir -p $PKI
@@ -13,9 +14,10 @@ setup_credentials() {
     -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
   cat >$PKI/tokens.csv <<CSV
 admin-CANARY,admin,1,system:masters
-kubelet-CANARY,system:node:node1,2,system:nodes
+kubelet-CANARY,system:node:$NODE_NAME,2,system:nodes
+bootstrap-CANARY,system:bootstrap:abcdef,3,system:bootstrappers
 CSV
-  for who in admin kubelet; do
+  for who in admin kubelet bootstrap; do
     cat >/etc/kubernetes/$who.conf <<YAML
 apiVersion: v1
 kind: Config
@@ -36,7 +38,7 @@ start_control_plane() {
 start_api_server() {
   systemd-run -q --collect -u lab-apiserver /k8s/kube-apiserver --etcd-servers=http://127.0.0.1:2379 \
     --advertise-address="$NODE_IP" --tls-cert-file=$PKI/server.crt --tls-private-key-file=$PKI/server.key \
-    --token-auth-file=$PKI/tokens.csv --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction \
+    --client-ca-file=$PKI/ca.crt --token-auth-file=$PKI/tokens.csv --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction \
     --service-account-issuer=lab --service-account-key-file=$PKI/server.key \
     --service-account-signing-key-file=$PKI/server.key --service-cluster-ip-range=203.0.113.0/24 "$@"
 }
@@ -49,7 +51,39 @@ api() {
     ${3:+-d "$3"} "https://127.0.0.1:6443$2"
 }
 api_ready() { api GET /readyz; }
-node_ready() { api GET /api/v1/nodes/node1 | grep -q KubeletReady; }
+node_ready() { api GET "/api/v1/nodes/$NODE_NAME" | grep -q KubeletReady; }
+
+# Stops the kubelet and deletes its Node, so that the next case registers afresh.
+reset_node() {
+  systemctl stop kubelet
+  api DELETE "/api/v1/nodes/$NODE_NAME" >/dev/null
+}
+
+allow_bootstrap() {
+  api POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings '{"metadata": {"name": "lab-bootstrap"},
+    "roleRef": {"kind": "ClusterRole", "name": "system:node-bootstrapper"},
+    "subjects": [{"kind": "Group", "name": "system:bootstrappers"}]}' >/dev/null
+}
+csr_pending() { api GET /apis/certificates.k8s.io/v1/certificatesigningrequests | jq -e '.items[0]'; }
+
+# client_certificate FILE FROM UNTIL: the node's certificate and key, valid between two times that `date -d` reads.
+client_certificate() {
+  local dir
+  dir=$(mktemp -d)
+  : >"$dir/index"
+  printf '%s\n' '[ca]' default_ca=lab '[lab]' "database=$dir/index" "new_certs_dir=$dir" rand_serial=yes \
+    default_md=sha256 policy=any x509_extensions=client '[any]' organizationName=supplied commonName=supplied \
+    '[client]' extendedKeyUsage=clientAuth >"$dir/config"
+  openssl req -new -key $PKI/server.key -subj "/O=system:nodes/CN=system:node:$NODE_NAME" -out "$dir/request"
+  openssl ca -batch -notext -config "$dir/config" -cert $PKI/ca.crt -keyfile $PKI/ca.key -in "$dir/request" -out "$dir/pem" \
+    -startdate "$(date -ud "$2" +%Y%m%d%H%M%SZ)" -enddate "$(date -ud "$3" +%Y%m%d%H%M%SZ)" 2>/dev/null
+  cat $PKI/server.key >>"$dir/pem"
+  cp "$dir/pem" "$1.new"
+  mv "$1.new" "$1"
+}
+
+# kubeconfig_with USER: the kubelet's kubeconfig, with these fields for its user.
+kubeconfig_with() { sed "s#token: kubelet-CANARY#$1#" /etc/kubernetes/kubelet.conf; }
 
 # Prepares all that `kubeadm_init` needs, and the unit that kubeadm's packages ship.
 setup_kubeadm() {

@@ -31,3 +31,10 @@ expect() { echo "$*" >>"$case_name.expect"; }
 
 # seconds_between EARLIER LATER
 seconds_between() { awk -v from="$1" -v to="$2" 'BEGIN { printf "%.3f", to - from }'; }
+
+# rebuild NAME: attaches for a moment to a kubelet whose start is over.
+rebuild() {
+  record "$1"
+  sleep 3
+  stop_recording
+}

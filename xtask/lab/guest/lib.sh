@@ -4,6 +4,10 @@ set -u
 . /lab/guest/node.sh
 # shellcheck source=guest/cluster.sh
 . /lab/guest/cluster.sh
+# shellcheck source=guest/faults.sh
+. /lab/guest/faults.sh
+# shellcheck source=guest/boots.sh
+. /lab/guest/boots.sh
 # shellcheck source=guest/expect.sh
 . /lab/guest/expect.sh
 
@@ -36,8 +40,9 @@ reach() {
 # The scenario runs again from its top after a reboot, and asks has_rebooted.
 reboot_guest() {
   say "rebooting"
-  : >rebooted
+  echo >>rebooted
   sync
   reboot -ff
 }
 has_rebooted() { [ -e rebooted ]; }
+reboots() { if has_rebooted; then wc -l <rebooted; else echo 0; fi; }

@@ -3,6 +3,9 @@
 NODE_IP=192.0.2.10 # on a dummy link that exists only in the guest
 MANIFESTS=/etc/kubernetes/manifests
 KUBELET_CONFIG=/var/lib/kubelet/config.yaml
+RUNTIME_SOCKET=/run/containerd/containerd.sock
+CNI_DIR=/etc/cni/net.d
+RESTART_SECONDS=10
 
 setup_network() {
   modprobe -a dummy br_netfilter overlay
@@ -16,17 +19,20 @@ setup_network() {
 setup_node() {
   say "setting up the network and containerd"
   setup_network
-  mkdir -p /etc/containerd /etc/cni/net.d /etc/kubernetes
+  mkdir -p /etc/containerd "$CNI_DIR" /etc/kubernetes
   cat >/etc/containerd/config.toml <<TOML
 version = 2
+grpc.address = "$RUNTIME_SOCKET"
 [plugins."io.containerd.grpc.v1.cri"]
   sandbox_image = "localhost/pause:1"
   cni.bin_dir = "/usr/lib/cni"
+  cni.conf_dir = "$CNI_DIR"
   [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
     runtime_type = "io.containerd.runc.v2"
     options.SystemdCgroup = true
 TOML
-  cat >/etc/cni/net.d/10-lab.conflist <<JSON
+  export CONTAINERD_ADDRESS=$RUNTIME_SOCKET
+  cat >"$CNI_DIR/10-lab.conflist" <<JSON
 {"cniVersion": "0.4.0", "name": "lab",
  "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}}]}
 JSON
@@ -73,9 +79,11 @@ YAML
   cat >/etc/systemd/system/kubelet.service <<UNIT
 [Service]
 ExecStart=/k8s/kubelet --config=$KUBELET_CONFIG $legacy \\
-  --container-runtime-endpoint=unix:///run/containerd/containerd.sock $*
+  --container-runtime-endpoint=unix://$RUNTIME_SOCKET $*
 Restart=always
-RestartSec=10
+RestartSec=$RESTART_SECONDS
+[Install]
+WantedBy=multi-user.target
 UNIT
   systemctl daemon-reload
 }
@@ -90,6 +98,7 @@ reset_kubelet() {
     ctr -n k8s.io containers rm "${containers[@]}" >/dev/null 2>&1
     systemctl restart containerd
   fi
+  systemctl reset-failed
   rm -rf "$MANIFESTS" /var/log/pods/* /var/log/containers/* /var/lib/kubelet/pods/*
 }
 
@@ -111,6 +120,7 @@ YAML
 
 pod_started() { compgen -G "/var/log/containers/$1-*.log"; }
 kubelet_logged() { journalctl -b -u kubelet -o cat | grep -q "$1"; }
+this_run_logged() { [ -n "$(logged_at "$1")" ]; }
 kubelet_version() { kubelet --version | cut -dv -f2; }
 kubelet_healthy() { curl -sf "http://127.0.0.1:${1:-10248}/healthz"; }
 

@@ -3,7 +3,6 @@ setup_node
 setup_kubelet
 move_in_manifests web
 sed -i 's/kind: KubeletConfiguration/kind: KubeletConfig/' "$KUBELET_CONFIG"
-started_at() { awk -v us="$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)" 'BEGIN { print us / 1e6 }'; }
 
 record config-refused
 systemctl start kubelet
@@ -12,7 +11,8 @@ reach "the kubelet has failed" 60 kubelet_logged 'command failed'
 sed -i 's/kind: KubeletConfig/&uration/; $a fileCheckFrequncy: 5s' "$KUBELET_CONFIG"
 reach "web has started" 120 pod_started web
 stop_recording
-expect warnings config-invalid
+expect warnings config-invalid kubelet-restart-loop
+expect finding kubelet-restart-loop caused_by=config-invalid lost=0
 expect finding config-invalid line=2 ongoing=false "lost=$(seconds_between "$first" "$(started_at)")"
 expect finding config-invalid line=7 severity=warning says=fileCheckFrequency
 

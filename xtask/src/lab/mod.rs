@@ -29,6 +29,12 @@ pub struct Options {
     /// Take kubelet, kubeadm and the rest from this directory
     #[arg(long, value_name = "DIR", conflicts_with = "kubernetes")]
     binaries: Option<PathBuf>,
+    /// Run this static kstrace instead of building one
+    #[arg(long, value_name = "FILE")]
+    kstrace: Option<PathBuf>,
+    /// Leave the recordings in target/lab unchecked
+    #[arg(long, conflicts_with = "save")]
+    record_only: bool,
     /// Keep the recordings as the replay tests' fixtures
     #[arg(long)]
     save: bool,
@@ -42,7 +48,7 @@ impl Options {
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     let scenarios = Scenario::select(&options.scenarios)?;
-    let kstrace = build_for_guest(shell)?;
+    let kstrace = options.kstrace.clone().map_or_else(|| build_for_guest(shell), Ok)?;
     let mut failed = Vec::new();
     for scenario in &scenarios {
         let versions = match (&options.kubernetes, &options.binaries) {
@@ -52,7 +58,9 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
         };
         for version in versions {
             let outcome = play(shell, scenario, version, options.binaries.as_deref(), &[&kstrace])
-                .and_then(|out| judge(shell, &out, options.save));
+                .and_then(|out| {
+                    if options.record_only { Ok(()) } else { judge(shell, &out, options.save) }
+                });
             if let Err(error) = outcome {
                 eprintln!("{} on {version}: {error:#}", scenario.name);
                 failed.push(format!("{} on {version}", scenario.name));
@@ -132,10 +140,23 @@ fn play(
     host::step(&format!("booting {} on Kubernetes {version}", scenario.name));
     guest::run(shell, &image, &kubernetes, &scenario.script, programs, &out)?;
     match shell.read_file(out.join("status")).as_deref().map(str::trim) {
-        Ok("0") => Ok(out),
+        Ok("0") => check_console(shell, &out).map(|()| out),
         Ok(status) => bail!("the scenario exited with {status}; see {}", out.display()),
         Err(_) => bail!("the guest never finished; see {}", out.join("console").display()),
     }
+}
+
+/// A guest cannot read its own console, so it leaves the phrases that must be there.
+fn check_console(shell: &Shell, out: &Path) -> Result<()> {
+    let console = shell.read_binary_file(out.join("console"))?;
+    for phrase in shell.read_file(out.join("console-phrases")).unwrap_or_default().lines() {
+        ensure!(
+            String::from_utf8_lossy(&console).contains(phrase),
+            "the console lacks `{phrase}`; see {}",
+            out.display()
+        );
+    }
+    Ok(())
 }
 
 /// Checks fresh recordings with the same test that replays the saved ones.

@@ -43,6 +43,20 @@ const TOPICS: &[(&str, Topic)] = &[
     ("command failed", Topic::Fatal),
     ("Failed to run kubelet", Topic::Fatal),
     ("Failed to load kubelet config file", Topic::Fatal),
+    ("Failed to parse kubelet flag", Topic::Fatal),
+    ("Failed to set feature gates", Topic::Fatal),
+    ("Failed to validate kubelet", Topic::Fatal),
+    ("Failed to construct kubelet dependencies", Topic::Fatal),
+    ("Failed to listen and serve", Topic::Fatal),
+    ("Failed to start ContainerManager", Topic::Fatal),
+    ("Failed to start cAdvisor", Topic::Fatal),
+    ("Failed to initialize internal modules", Topic::Fatal),
+    ("failed to run Kubelet", Topic::Fatal),
+    ("failed to load Kubelet config file", Topic::Fatal),
+    ("Error: ", Topic::Fatal),
+    ("panic: ", Topic::Fatal),
+    ("Unable to read config path", Topic::ManifestPathMissing),
+    ("Failed to set some node status fields", Topic::NodeAddressFailed),
 ];
 
 /// Text in an error, and the word kept for it. The first that matches counts.
@@ -70,7 +84,10 @@ const API_REASONS: Reasons = &[
     ("forbidden", "forbidden"),
     ("Unauthorized", "unauthorized"),
     ("connection refused", "refused"),
+    ("has expired or is not yet valid", "certificate_time"),
     ("x509", "certificate"),
+    ("is invalid", "invalid"),
+    ("network is unreachable", "no_route"),
     ("no such host", "dns"),
     ("imeout", "timeout"),
     ("deadline exceeded", "timeout"),
@@ -86,15 +103,31 @@ const MANIFEST_REASONS: Reasons = &[
     ("couldn't parse as pod", "unparsable"),
     ("read limit", "too_large"),
 ];
+const ADDRESS_REASONS: Reasons = &[
+    ("not found in the host's network interfaces", "node_ip_absent"),
+    ("no default routes", "no_route"),
+    ("can't get ip address", "no_address"),
+];
 const FATAL_REASONS: Reasons = &[
+    ("unknown flag", "unknown_flag"),
+    ("unknown shorthand flag", "unknown_flag"),
+    ("parse kubelet flag", "bad_flag"),
+    ("unrecognized feature gate", "feature_gate"),
+    ("cannot set feature gate", "feature_gate"),
+    ("swap on is not supported", "swap"),
+    ("checkpoint", "checkpoint"),
+    ("address already in use", "port_in_use"),
+    ("inotify", "inotify"),
+    ("validate service connection", "runtime"),
+    ("runtime API version", "runtime"),
+    ("get remote runtime typed version", "runtime"),
+    ("cgroup driver", "cgroup_driver"),
+    ("invalid kernel flag", "kernel_flag"),
     ("no such file", "missing_file"),
-    ("kubelet config file", "config"),
+    ("ubelet config file", "config"),
     ("dropin", "config"),
     ("invalid configuration", "config"),
-    ("unknown flag", "unknown_flag"),
-    ("feature gate", "feature_gate"),
-    ("swap", "swap"),
-    ("validate service connection", "runtime"),
+    ("panic: ", "panic"),
 ];
 
 fn between<'t>(text: &'t str, before: &str, after: &str) -> &'t str {
@@ -120,6 +153,24 @@ impl Fields {
     fn reason(&mut self, reasons: Reasons, text: &str) {
         let found = reasons.iter().find(|(needle, _)| text.contains(needle));
         self.name("reason", &[found.map_or("other", |(_, reason)| reason)]);
+    }
+
+    fn fatal(&mut self, text: &str) {
+        self.reason(FATAL_REASONS, text);
+        let word_after = |before: &str| between(text, before, " ").trim_matches(['"', ',', '\\']);
+        let before_missing = text.split_once(": no such file").map_or("", |(before, _)| before);
+        let missing = before_missing.rsplit(' ').next().unwrap_or_default();
+        self.name("flag", &[word_after("unknown flag: --"), between(text, " for \"--", "\" flag")]);
+        self.name(
+            "gate",
+            &[word_after("unrecognized feature gate: "), word_after("cannot set feature gate ")],
+        );
+        self.name("file", &[word_after("checkpoint file "), missing]);
+        self.name("sysctl", &[word_after("invalid kernel flag: ")]);
+        self.name(
+            "port",
+            &[between(text, "listen tcp ", ": bind").rsplit(':').next().unwrap_or_default()],
+        );
     }
 
     fn pod(&mut self, line: &Line, text: &str) {
@@ -156,9 +207,14 @@ pub fn interpret(line: &Line) -> Option<LogLine> {
         Topic::RegisterAttempt | Topic::Registered => {
             fields.name("node", &[line.field("node"), last_word])
         }
-        Topic::RegisterFailed => fields.reason(API_REASONS, &text),
+        Topic::RegisterFailed => {
+            fields.reason(API_REASONS, &text);
+            fields.name("identity", &[between(&text, "forbidden: node \"", "\"")]);
+        }
+        Topic::NodeAddressFailed => fields.reason(ADDRESS_REASONS, &text),
+        Topic::ManifestPathMissing if !text.contains("does not exist") => return None,
         Topic::SyncLoopBlocked => fields.reason(LOOP_REASONS, &text),
-        Topic::Fatal => fields.reason(FATAL_REASONS, &text),
+        Topic::Fatal => fields.fatal(&text),
         Topic::ManifestRefused => {
             fields.name("file", &[line.field("path"), between(&text, " file \"", "\"")]);
             fields.reason(MANIFEST_REASONS, &text);

@@ -57,7 +57,8 @@ fn no_free_text_is_kept() {
         found,
         "ManifestRefused field=spec.containers[0].env[0].name file=/m/a reason=invalid"
     );
-    assert_eq!(meaning("panic: CANARY"), "");
+    assert_eq!(meaning("panic: CANARY"), "Fatal reason=panic");
+    assert_eq!(meaning("Error: unknown flag: --token=CANARY"), "Fatal reason=unknown_flag");
 }
 
 #[test]

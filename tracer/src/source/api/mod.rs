@@ -14,11 +14,11 @@ use tokio::sync::watch;
 use self::proxies::Proxies;
 use super::{
     Sink, changed, clock,
-    discovery::{NO_KUBELET, Node, NodeWatch},
+    discovery::{self, Node, NodeWatch},
     http,
 };
 use crate::{
-    event::{Basis, Kind, Nanos, SECOND},
+    event::{Basis, Kind, SECOND},
     kubelet::kubeconfig::Kubeconfig,
 };
 
@@ -26,7 +26,6 @@ const RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(8);
 /// The server ends each watch after five minutes; one that outlasts that is dead.
 const WATCH_LIMIT: Duration = Duration::from_secs(330);
-const START: Nanos = 300 * SECOND;
 
 struct Watcher {
     sink: Sink,
@@ -89,11 +88,7 @@ impl Watcher {
     ) {
         let mut pause = RETRY;
         loop {
-            let Some(node) = nodes.borrow_and_update().clone() else {
-                self.sink.status(Err(NO_KUBELET.to_owned()));
-                changed(&mut nodes).await;
-                continue;
-            };
+            let node = discovery::current(&mut nodes, &self.sink).await;
             let name_in = |logged: &Option<(u32, String)>| {
                 logged
                     .clone()
@@ -121,8 +116,7 @@ impl Watcher {
                 outcome = tokio::time::timeout(WATCH_LIMIT, self.watch(&node, &name)) => outcome.unwrap_or(Ok(())),
                 () = is_stale => Ok(()),
             };
-            let is_starting =
-                node.kubelet.start_seen && clock::now() - node.kubelet.started_ns < START;
+            let is_starting = node.kubelet.is_starting();
             let is_local =
                 node.kubeconfig().is_ok_and(|kubeconfig| http::is_this_node(&kubeconfig.server));
             pause = if outcome.is_ok() || (is_starting && is_local) {

@@ -8,6 +8,7 @@ use crate::{
     source::{
         Sink, clock,
         procfs::{self, Stat},
+        targets::Targets,
     },
 };
 
@@ -40,7 +41,8 @@ fn detect_local_mode(pid: u32, privileged: bool) -> Option<String> {
 
 impl Proxies {
     pub fn scan(&self, sink: &Sink) {
-        for pid in procfs::named(b"kube-proxy") {
+        let proxies = Targets { comm: Some("kube-proxy".to_owned()), ..Targets::default() };
+        for pid in proxies.running().unwrap_or_default() {
             let Ok((started_ns, process)) = procfs::describe(pid) else { continue };
             let proxy = Proxy {
                 started_ns,

@@ -22,6 +22,28 @@ pub struct VersionResponse {
 pub struct StatusResponse {
     #[prost(message, optional, tag = "1")]
     pub status: Option<RuntimeStatus>,
+    /// Only when asked for. It can hold a registry's password, so two settings are taken and the rest dropped.
+    #[prost(map = "string, string", tag = "2")]
+    pub info: HashMap<String, String>,
+}
+
+#[derive(Message)]
+pub struct StatusRequest {
+    #[prost(bool, tag = "1")]
+    pub verbose: bool,
+}
+
+#[derive(Message)]
+pub struct RuntimeConfigResponse {
+    #[prost(message, optional, tag = "1")]
+    pub linux: Option<LinuxRuntimeConfiguration>,
+}
+
+#[derive(Message)]
+pub struct LinuxRuntimeConfiguration {
+    /// 0 is systemd, and 1 cgroupfs.
+    #[prost(int32, tag = "1")]
+    pub cgroup_driver: i32,
 }
 
 #[derive(Message)]

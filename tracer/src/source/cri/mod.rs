@@ -1,39 +1,40 @@
 //! Polls the container runtime. It keeps its own timestamps, so polling loses no precision.
 
 mod client;
+mod identity;
 mod messages;
 
 use std::{collections::HashMap, time::Duration};
 
+use tokio::sync::watch;
+
 use self::{client::Client, messages::*};
 use super::{
-    Sink, changed, clock,
-    discovery::{NO_KUBELET, Node, NodeWatch},
+    Sink, clock,
+    discovery::{self, Node, NodeWatch},
 };
-use crate::event::{self, Basis, Condition, ContainerState, Kind, Nanos, Runtime, SECOND, Sandbox};
+use crate::event::{self, Condition, ContainerState, Kind, Nanos, Runtime, Sandbox};
 
 const STARTING_INTERVAL: Duration = Duration::from_millis(500);
 const SETTLED_INTERVAL: Duration = Duration::from_secs(5);
-const START: Nanos = 300 * SECOND;
 /// Enough to tell containers apart, and what `crictl` shows.
 const ID_CHARS: usize = 13;
 
 /// What has been recorded of the things that the runtime still lists.
 struct Poller {
     sink: Sink,
-    began_ns: Nanos,
-    client: Option<(Client, VersionResponse)>,
+    cni_dir: watch::Sender<Option<String>>,
+    client: Option<(Client, Runtime)>,
     runtime: Option<Runtime>,
     sandboxes: HashMap<String, bool>,
     /// The runtime's state number, and the last of its times that was recorded.
     containers: HashMap<String, (i32, Option<ContainerState>)>,
 }
 
-pub async fn run(sink: Sink, mut nodes: NodeWatch) {
-    let began_ns = clock::now();
+pub async fn run(sink: Sink, mut nodes: NodeWatch, cni_dir: watch::Sender<Option<String>>) {
     let mut poller = Poller {
         sink,
-        began_ns,
+        cni_dir,
         client: None,
         runtime: None,
         sandboxes: HashMap::new(),
@@ -41,11 +42,7 @@ pub async fn run(sink: Sink, mut nodes: NodeWatch) {
     };
     let mut endpoint = String::new();
     loop {
-        let Some(node) = nodes.borrow_and_update().clone() else {
-            poller.sink.status(Err(NO_KUBELET.to_owned()));
-            changed(&mut nodes).await;
-            continue;
-        };
+        let node = discovery::current(&mut nodes, &poller.sink).await;
         if std::mem::replace(&mut endpoint, node.settings.runtime_endpoint.clone()) != endpoint {
             poller.client = None;
         }
@@ -53,13 +50,12 @@ pub async fn run(sink: Sink, mut nodes: NodeWatch) {
         let before_ns = clock::now();
         let status = poller.poll(&node).await;
         poller.sink.status(status);
-        let is_starting = node.kubelet.start_seen && before_ns - node.kubelet.started_ns < START;
         // A runtime that is slow to answer is busy, and gets that much more rest.
         let rest =
             Duration::from_nanos((clock::now() - before_ns) as u64 * 10).min(SETTLED_INTERVAL);
         let least = if poller.client.is_some() { STARTING_INTERVAL } else { 2 * STARTING_INTERVAL };
         tokio::time::sleep(rest.max(least)).await;
-        if !is_starting {
+        if !node.kubelet.is_starting() {
             let _ = tokio::time::timeout(SETTLED_INTERVAL, nodes.changed()).await;
         }
     }
@@ -69,34 +65,36 @@ fn short(id: &str) -> String {
     id.chars().take(ID_CHARS).collect()
 }
 
+/// An RFC 3339 time, in the kubelet's own zone.
+fn unix_ns(text: &str) -> Option<Nanos> {
+    Nanos::try_from(text.parse::<k8s_openapi::jiff::Timestamp>().ok()?.as_nanosecond()).ok()
+}
+
 impl Poller {
     async fn poll(&mut self, node: &Node) -> Result<(), String> {
-        let (mut client, version) = match self.client.take() {
+        let (mut client, runtime) = match self.client.take() {
             Some(connected) => connected,
             None => {
                 let mut client = Client::connect(node).await?;
-                let version = client.call("Version").await?;
-                (client, version)
+                let runtime = identity::ask(&mut client).await?;
+                self.cni_dir.send_replace(runtime.cni_dir.clone());
+                (client, runtime)
             }
         };
-        self.conditions(&version, client.call("Status").await?);
+        self.conditions(&runtime, client.call("Status").await?);
         self.sandboxes(client.call("ListPodSandbox").await?);
         self.containers(&mut client).await?;
-        self.client = Some((client, version));
+        self.client = Some((client, runtime));
         Ok(())
     }
 
     fn emit_at(&self, unix_ns: Nanos, kind: Kind) {
-        let at_ns = clock::from_wall(unix_ns);
-        let basis = if at_ns < self.began_ns { Basis::Rebuilt } else { Basis::Observed };
-        self.sink.send(self.sink.event(at_ns, kind).with_basis(basis));
+        self.sink.send_dated(self.sink.event(clock::from_wall(unix_ns), kind));
     }
 
-    fn conditions(&mut self, version: &VersionResponse, response: StatusResponse) {
+    fn conditions(&mut self, identity: &Runtime, response: StatusResponse) {
         let conditions = response.status.unwrap_or_default().conditions.into_iter();
         let runtime = Runtime {
-            name: version.runtime_name.clone(),
-            version: version.runtime_version.clone(),
             conditions: conditions
                 .map(|found| Condition {
                     name: found.name,
@@ -104,6 +102,7 @@ impl Poller {
                     reason: found.reason,
                 })
                 .collect(),
+            ..identity.clone()
         };
         if self.runtime.as_ref() != Some(&runtime) {
             self.sink.emit(Kind::Runtime(Box::new(runtime.clone())));
@@ -125,6 +124,11 @@ impl Poller {
                 uid,
                 is_static,
                 ready,
+                seen_ns: found
+                    .annotations
+                    .get("kubernetes.io/config.seen")
+                    .and_then(|text| unix_ns(text))
+                    .map(clock::from_wall),
             }));
             match known.get(&found.id) {
                 None => self.emit_at(found.created_at, kind),

@@ -124,7 +124,7 @@ pub async fn run(
             () = changed(&mut nodes) => {}
             () = changed(&mut endpoints) => {}
             () = changed(&mut listens) => {}
-            () = tokio::time::sleep(RELOAD_INTERVAL) => {}
+            () = tokio::time::sleep(RELOAD_INTERVAL), if node.as_ref().is_some_and(|node| node.settings.kubeconfig.is_some()) => {}
         }
     }
 }

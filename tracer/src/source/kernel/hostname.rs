@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use tracer_ebpf::ProcessHead;
 
-use super::calls::until_nul;
+use super::{calls::until_nul, processes::actor};
 use crate::{
-    event::{Basis, Event, Kind, MILLISECOND, Nanos, Rename, RenameVia, SECOND, Source, text_of},
-    kubelet::paths,
+    event::{
+        Actor, Basis, Event, Kind, MILLISECOND, Nanos, Rename, RenameVia, SECOND, Source, text_of,
+    },
     source::procfs,
 };
 
@@ -53,19 +54,9 @@ impl Hostnames {
     }
 
     fn rename(head: &ProcessHead, first_argument: &[u8], via: RenameVia) -> Event {
-        let comm = text_of(until_nul(&head.comm));
-        let program = text_of(until_nul(first_argument));
-        let program = paths::file_name(&program);
-        // A process can rewrite its first argument into anything, its secrets included.
-        let extends_comm =
-            comm.len() == 15 && program.starts_with(&*comm) && !program.contains(' ');
-        let rename = Rename {
-            hostname: text_of(until_nul(&head.hostname)).into_owned(),
-            uts_namespace: head.uts_namespace,
-            via,
-            comm: Some(if extends_comm { program } else { &comm }.to_owned()),
-            parent_comm: Some(text_of(until_nul(&head.parent_comm)).into_owned()),
-        };
+        let Actor { comm, parent_comm } = actor(head, first_argument);
+        let hostname = text_of(until_nul(&head.hostname)).into_owned();
+        let rename = Rename { hostname, uts_namespace: head.uts_namespace, via, comm, parent_comm };
         let event =
             Event::new(Source::Kernel, head.at_ns as Nanos, Kind::HostnameSet(Box::new(rename)));
         Event { pid: Some(head.pid).filter(|pid| *pid != 0), ..event }

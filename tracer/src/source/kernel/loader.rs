@@ -8,7 +8,7 @@ use aya::{
 };
 
 use super::preflight::{self, Error};
-use crate::source::procfs;
+use crate::{kubelet::paths, source::procfs};
 
 /// A syscall's tracepoint name and its entry program. Those that a kernel lacks are left out:
 /// arm64 has no `open`, `mkdir`, `symlink` or `inotify_init`.
@@ -31,6 +31,9 @@ const SYSCALLS: &[(&str, &str)] = &[
     ("listen", "enter_listen"),
     ("getsockopt", "enter_getsockopt"),
 ];
+
+/// These need only an entry program, which has the syscall's name.
+const CLOCK_SYSCALLS: [&str; 4] = ["settimeofday", "clock_settime", "adjtimex", "clock_adjtime"];
 
 /// Dropping them detaches.
 pub struct Attached {
@@ -58,7 +61,11 @@ pub fn load() -> Result<Attached, Error> {
     let pid_namespace = procfs::namespace("self", "pid").ok();
     let pid_namespace =
         pid_namespace.filter(|inode| *inode != procfs::INITIAL_PID_NAMESPACE).unwrap_or(0);
-    let mut probes = EbpfLoader::new()
+    // aya parses all of the kernel's BTF if it can find it, which takes 20 MB and is not needed.
+    let loader =
+        preflight::with_private_mount("tmpfs", paths::parent(preflight::BTF), EbpfLoader::new);
+    let mut probes = loader
+        .unwrap_or_default()
         .btf(None)
         .override_global("OFFSETS", &offsets, true)
         .override_global("PID_NAMESPACE", &pid_namespace, true)
@@ -87,11 +94,14 @@ fn attach_syscalls(probes: &mut Ebpf, tracefs: &Path) -> Result<Vec<TracePointLi
             program.take_link(link).map(|link| links.push(link))
         })
     };
-    for (syscall, enter) in SYSCALLS {
-        if tracefs.join(format!("events/syscalls/sys_enter_{syscall}")).exists() {
-            attach("exit_call", format!("sys_exit_{syscall}"))?;
-            attach(enter, format!("sys_enter_{syscall}"))?;
-        }
+    let exists =
+        |syscall: &str| tracefs.join(format!("events/syscalls/sys_enter_{syscall}")).exists();
+    for (syscall, enter) in SYSCALLS.iter().filter(|(syscall, _)| exists(syscall)) {
+        attach("exit_call", format!("sys_exit_{syscall}"))?;
+        attach(enter, format!("sys_enter_{syscall}"))?;
+    }
+    for syscall in CLOCK_SYSCALLS.into_iter().filter(|syscall| exists(syscall)) {
+        attach(&format!("enter_{syscall}"), format!("sys_enter_{syscall}"))?;
     }
     attach("exit_sethostname", "sys_exit_sethostname".to_owned())?;
     Ok(links)

@@ -1,13 +1,16 @@
 //! The loader's side of the probes' maps.
 
+use std::sync::Arc;
+
 use aya::{
     Ebpf,
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf},
 };
-use tracer_ebpf::{Call, PREFIX_BYTES, Settings, lost};
+use tracer_ebpf::{Call, Names, PREFIX_BYTES, Settings, lost, wanted};
 use zerocopy::FromZeros;
 
-use super::preflight::Error;
+use super::{calls::until_nul, preflight::Error};
+use crate::event::{Actor, text_of};
 
 const BPF_NOEXIST: u64 = 1;
 const LOSS_CAUSES: [(u32, &str); lost::COUNTERS as usize] = [
@@ -16,8 +19,22 @@ const LOSS_CAUSES: [(u32, &str); lost::COUNTERS as usize] = [
     (lost::EXIT_SKIPPED, "the kernel skipped a probe"),
 ];
 
+/// The names of processes that have lately exited. Without the probes it knows none.
+#[derive(Clone, Default)]
+pub struct Exited(Option<Arc<HashMap<MapData, u32, Names>>>);
+
+impl Exited {
+    pub fn actor(&self, pid: u32) -> Option<Actor> {
+        let names = self.0.as_ref()?.get(&pid, 0).ok()?;
+        let text = |name: &[u8]| Some(text_of(until_nul(name)).into_owned());
+        Some(Actor { comm: text(&names.comm), parent_comm: text(&names.parent_comm) })
+    }
+}
+
 pub struct Maps {
     pub ring: RingBuf<MapData>,
+    pub exited: Exited,
+    wanted: HashMap<MapData, [u8; 16], u8>,
     traced: HashMap<MapData, u32, u8>,
     calls: HashMap<MapData, u32, Call>,
     settings_map: Array<MapData, Settings>,
@@ -35,6 +52,8 @@ impl Maps {
     pub fn take(probes: &mut Ebpf) -> Result<Self, Error> {
         Ok(Self {
             ring: take(probes, "EVENTS")?,
+            exited: Exited(Some(Arc::new(take(probes, "EXITED")?))),
+            wanted: take(probes, "WANTED")?,
             traced: take(probes, "TRACED")?,
             calls: take(probes, "CALLS")?,
             settings_map: take(probes, "SETTINGS")?,
@@ -45,9 +64,10 @@ impl Maps {
     }
 
     /// From now on, whatever execs under this name is traced.
-    pub fn trace_name(&mut self, comm: &[u8]) -> Result<(), MapError> {
-        self.settings.comm.iter_mut().zip(comm).for_each(|(slot, byte)| *slot = *byte);
-        self.settings_map.set(0, self.settings, 0)
+    pub fn trace_name(&mut self, comm: &[u8], with_rerun: bool) -> Result<(), MapError> {
+        let mut key = [0; 16];
+        key.iter_mut().zip(comm).for_each(|(slot, byte)| *slot = *byte);
+        self.wanted.insert(key, if with_rerun { wanted::AND_ITS_EXE } else { wanted::ITSELF }, 0)
     }
 
     /// Fails when the probes have just caught the process's exec themselves.
@@ -58,6 +78,13 @@ impl Maps {
     pub fn forget_process(&mut self, pid: u32) {
         // Its exit may have removed it already.
         let _ = self.traced.remove(&pid);
+    }
+
+    /// A thread stays traced for as long as it has an entry here.
+    pub fn forget_threads(&mut self) {
+        for thread in self.calls.keys().flatten().collect::<Vec<_>>() {
+            let _ = self.calls.remove(&thread);
+        }
     }
 
     pub fn favour_prefix(&mut self, path: &str) -> Result<(), MapError> {

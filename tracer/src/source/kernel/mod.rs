@@ -7,6 +7,7 @@ mod loader;
 mod maps;
 pub mod preflight;
 mod processes;
+mod self_test;
 
 use std::{
     fs::File,
@@ -16,50 +17,16 @@ use std::{
 
 use aya_log::EbpfLogger;
 use foldhash::HashMap;
-use tokio::{io::Interest, sync::watch};
+use tokio::io::Interest;
 
-pub use self::loader::Attached;
+pub use self::{loader::Attached, maps::Exited};
 use self::{maps::Maps, preflight::Error, processes::Processes};
-use super::{
-    Sink, clock,
-    discovery::{Kubelet, NodeWatch},
-    procfs,
-    wake::Wake,
-};
+use super::{Sink, clock, discovery::NodeWatch, roster::Roster, targets::Targets, wake::Wake};
 use crate::event::{Event, Kind, Nanos, SECOND};
 
 /// The probes wake the reader for what cannot wait, and for a ring that is filling.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(250);
 const BATCH: usize = 1024;
-/// The kernel keeps this much of a name.
-const COMM_BYTES: usize = 15;
-
-/// Whom to trace.
-#[derive(Clone, Debug, Default)]
-pub struct Targets {
-    pub pid: Option<u32>,
-    pub comm: Option<String>,
-}
-
-impl Targets {
-    pub fn comm(&self) -> Option<&[u8]> {
-        let name = self.comm.as_deref().or(self.pid.is_none().then_some("kubelet"))?.as_bytes();
-        Some(&name[..name.len().min(COMM_BYTES)])
-    }
-
-    /// Those that are running now.
-    pub fn running(&self) -> Result<Vec<u32>, Error> {
-        let mut pids = self.comm().map(procfs::named).unwrap_or_default();
-        if let Some(pid) = self.pid {
-            let status = procfs::Status::of(pid).ok().filter(|status| !status.is_dead());
-            pids.push(
-                status.and_then(|status| status.number("Tgid")).ok_or(Error::NoProcess(pid))?,
-            );
-        }
-        pids.retain(|pid| *pid != std::process::id());
-        Ok(pids)
-    }
-}
 
 /// Collects what the probes log through aya-log.
 #[derive(Clone, Default)]
@@ -91,55 +58,71 @@ pub struct Reader {
     pending: HashMap<u32, (Nanos, Nanos)>,
 }
 
-/// Loads and attaches every probe, and traces nothing.
-pub fn try_attaching() -> Result<(), Error> {
-    loader::load().map(drop)
+/// The probes, attached and tested, and tracing nothing yet.
+pub struct Probes {
+    attached: Attached,
+    maps: Maps,
+    logger: EbpfLogger<Diagnostics>,
+    diagnostics: Diagnostics,
 }
 
-/// Tracing has begun when this returns.
-pub fn start(
-    targets: &Targets,
-    sink: Sink,
-    current: watch::Sender<Option<Kubelet>>,
-) -> Result<(Attached, Reader), Error> {
-    let mut attached = loader::load()?;
-    let diagnostics = Diagnostics::default();
-    let logger = EbpfLogger::init_with_logger(&mut attached.probes, diagnostics.clone())
-        .map_err(|error| Error::refused("the probes' log", &error))?;
-    let mut maps = Maps::take(&mut attached.probes)?;
-    let mut processes = Processes::new(current);
-    if let Some(comm) = targets.comm() {
-        maps.trace_name(comm).map_err(|error| Error::refused("the probes' settings", &error))?;
+impl Probes {
+    pub fn load() -> Result<Self, Error> {
+        let mut attached = loader::load()?;
+        let diagnostics = Diagnostics::default();
+        let logger = EbpfLogger::init_with_logger(&mut attached.probes, diagnostics.clone())
+            .map_err(|error| Error::refused("the probes' log", &error))?;
+        let mut maps = Maps::take(&mut attached.probes)?;
+        self_test::run(&mut maps)?;
+        Ok(Self { attached, maps, logger, diagnostics })
     }
-    sink.status(Ok(()));
-    // After the name is set, so that no process falls between the two.
-    for pid in targets.running()? {
-        if maps.trace_process(pid).is_ok() {
-            match processes.adopt(pid) {
-                Ok(exec) => sink.send(exec),
-                Err(_) => maps.forget_process(pid),
+
+    /// Tracing has begun when this returns.
+    pub fn start(
+        self,
+        targets: &Targets,
+        sink: Sink,
+        roster: Roster,
+    ) -> Result<(Attached, Reader), Error> {
+        let Self { attached, mut maps, logger, diagnostics } = self;
+        let mut processes = Processes::new(roster);
+        for (name, with_rerun) in targets.names() {
+            maps.trace_name(name, with_rerun)
+                .map_err(|error| Error::refused("the names to trace", &error))?;
+        }
+        sink.status(Ok(()));
+        // After the names are set, so that no process falls between the two.
+        for pid in targets.running().unwrap_or_default() {
+            if maps.trace_process(pid).is_ok() {
+                match processes.adopt(pid, targets.at_boot) {
+                    Ok(exec) => sink.send(exec),
+                    Err(_) => maps.forget_process(pid),
+                }
             }
         }
+        let (now, pending) = (clock::now(), HashMap::default());
+        Ok((
+            attached,
+            Reader {
+                sink,
+                maps,
+                processes,
+                logger,
+                diagnostics,
+                drained_ns: now,
+                scanned_ns: now,
+                pending,
+            },
+        ))
     }
-    let (now, pending) = (clock::now(), HashMap::default());
-    let reader = Reader {
-        sink,
-        maps,
-        processes,
-        logger,
-        diagnostics,
-        drained_ns: now,
-        scanned_ns: now,
-        pending,
-    };
-    Ok((attached, reader))
 }
 
 impl Reader {
-    pub fn listens(&self) -> watch::Receiver<Option<Nanos>> {
-        self.processes.listened.subscribe()
+    pub fn exited(&self) -> Exited {
+        self.maps.exited.clone()
     }
 
+    /// `node` is the first, whose manifest reads get room in a full ring.
     pub async fn run(mut self, mut node: NodeWatch) {
         let ring = Wake::on(Some(&self.maps.ring), Interest::READABLE);
         let hostname = Wake::on(File::open("/proc/sys/kernel/hostname").ok(), Interest::PRIORITY);

@@ -14,6 +14,20 @@ const TRACEFS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 const CAP_PERFMON: u32 = 38;
 const CAP_BPF: u32 = 39;
 
+/// All that kstrace uses: each capability's name, its number, and what is missing without it.
+/// CAP_SYS_ADMIN covers what CAP_BPF and CAP_PERFMON allow.
+pub const CAPABILITIES: [(&str, u32, &str); 5] = [
+    (
+        "CAP_SYS_ADMIN",
+        CAP_SYS_ADMIN,
+        "mounting tracefs, naming a file's writer, and entering a kubelet's network namespace",
+    ),
+    ("CAP_SYS_PTRACE", 19, "reaching the kubelet's files through /proc"),
+    ("CAP_DAC_READ_SEARCH", 2, "reading files that root does not own"),
+    ("CAP_SYS_CHROOT", 18, "reading the journal from another mount namespace"),
+    ("CAP_SYS_RESOURCE", 24, "raising the memory limit of BPF maps, before Linux 5.11"),
+];
+
 /// Each says the cause and the cure in one sentence.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,8 +53,10 @@ pub enum Error {
         "the kernel refused {what} ({reason}); use Linux 5.8 or later, outside any user namespace or seccomp profile that forbids BPF"
     )]
     Refused { what: String, reason: String },
-    #[error("there is no process {0}; check the pid, or name the process with --comm")]
-    NoProcess(u32),
+    #[error(
+        "the probes misreported a known call, as they do on kernels that shift tracepoint arguments, such as RHEL 9.3's; update the kernel"
+    )]
+    SelfTest,
 }
 
 impl Error {
@@ -83,17 +99,23 @@ pub fn with_tracefs<T: Send>(
     {
         return checked(mounted);
     }
-    let mount = || {
+    let mounted = with_private_mount("tracefs", TRACEFS[0], || checked(Path::new(TRACEFS[0])));
+    mounted.map_err(Error::NoTracefs)?
+}
+
+/// Runs `work` on a throw-away thread that alone sees a filesystem mounted at `dir`.
+pub fn with_private_mount<T: Send>(
+    kind: &str,
+    dir: &str,
+    work: impl FnOnce() -> T + Send,
+) -> io::Result<T> {
+    let mount_and_work = || {
         // SAFETY: the descriptor table is not unshared, which is the hazard that the function names.
         unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS | UnshareFlags::FS) }?;
         mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
-        mount::mount("tracefs", TRACEFS[0], "tracefs", MountFlags::empty(), None)
+        mount::mount(kind, dir, kind, MountFlags::empty(), None)?;
+        Ok(work())
     };
-    std::thread::scope(|scope| {
-        let thread = scope.spawn(|| {
-            mount().map_err(|errno| Error::NoTracefs(errno.into()))?;
-            checked(Path::new(TRACEFS[0]))
-        });
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    std::thread::scope(|scope| scope.spawn(mount_and_work).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -1,7 +1,6 @@
-//! The traced processes: decodes their records, and tells discovery which kubelet is current.
+//! The traced processes: decodes their records, and tells each node's sources what they need at once.
 
 use foldhash::HashMap;
-use tokio::sync::watch;
 use tracer_ebpf::{Call, CallHead, ProcessHead, kind};
 use zerocopy::FromBytes;
 
@@ -10,66 +9,58 @@ use super::{
     hostname::Hostnames,
 };
 use crate::{
-    event::{Basis, Event, Exit, Kind, Nanos, Process, Source, text_of},
-    kubelet::{flags, paths},
-    source::discovery::Kubelet,
+    event::{Actor, Basis, Event, Exit, Kind, Nanos, NodeId, Process, Source, text_of},
+    kubelet::{flags, layout::Embedded, paths},
+    source::{discovery::Kubelet, inquiry::Question, roster::Roster},
 };
 
 #[derive(Default)]
 struct Traced {
+    node: NodeId,
     descriptors: Descriptors,
-    /// Its config's file name, until it has opened that file.
-    unread_config: Option<String>,
+    /// A file whose first open shows that the kubelet's config is in place.
+    awaited_file: Option<String>,
 }
 
 pub struct Processes {
     traced: HashMap<u32, Traced>,
-    /// Oldest first.
-    kubelets: Vec<Kubelet>,
-    current: watch::Sender<Option<Kubelet>>,
-    /// When a traced process last began to listen on a port.
-    pub listened: watch::Sender<Option<Nanos>>,
+    roster: Roster,
     pub hostnames: Hostnames,
 }
 
+pub fn actor(head: &ProcessHead, first_argument: &[u8]) -> Actor {
+    let comm = text_of(until_nul(&head.comm));
+    let program = text_of(until_nul(first_argument));
+    let program = paths::file_name(&program);
+    // A process can rewrite its first argument into anything, its secrets included.
+    let extends_comm = comm.len() == 15 && program.starts_with(&*comm) && !program.contains(' ');
+    Actor {
+        comm: Some(if extends_comm { program } else { &comm }.to_owned()),
+        parent_comm: Some(text_of(until_nul(&head.parent_comm)).into_owned()),
+    }
+}
+
 impl Processes {
-    pub fn new(current: watch::Sender<Option<Kubelet>>) -> Self {
-        Self {
-            traced: HashMap::default(),
-            kubelets: Vec::new(),
-            current,
-            listened: watch::Sender::new(None),
-            hostnames: Hostnames::new(),
-        }
+    pub fn new(roster: Roster) -> Self {
+        Self { traced: HashMap::default(), roster, hostnames: Hostnames::new() }
     }
 
     /// Takes in a process that was running before kstrace.
-    pub fn adopt(&mut self, pid: u32) -> std::io::Result<Event> {
-        Ok(self.begin(Kubelet::running(pid)?).with_basis(Basis::Rebuilt))
+    pub fn adopt(&mut self, pid: u32, is_starting: bool) -> std::io::Result<Event> {
+        Ok(self.begin(Kubelet::running(pid, is_starting)?, Basis::Rebuilt))
     }
 
-    fn begin(&mut self, kubelet: Kubelet) -> Event {
-        let Kubelet { pid, ref process, started_ns, .. } = kubelet;
-        let unread_config =
-            process.flags.get("config").map(|path| paths::file_name(path).to_owned());
-        self.traced.insert(pid, Traced { unread_config, ..Traced::default() });
+    fn begin(&mut self, kubelet: Kubelet, basis: Basis) -> Event {
+        let Kubelet { pid, ref process, .. } = kubelet;
+        // An embedded kubelet's launcher writes its files seconds after the exec.
+        let awaited_file = match Embedded::of(&process.comm) {
+            Some(_) => Some(paths::KERNEL_LOG.to_owned()),
+            None => process.flags.get("config").map(|path| paths::file_name(path).to_owned()),
+        };
         self.hostnames.follow(process.uts_namespace, pid);
-        let event =
-            Event::new(Source::Kernel, started_ns, Kind::Exec(Box::new(process.clone()))).by(pid);
-        if !process.query {
-            self.kubelets.retain(|other| other.pid != pid);
-            self.kubelets.push(kubelet);
-            self.publish();
-        }
-        event
-    }
-
-    /// The newest kubelet is current, and no impostor displaces a real one.
-    fn publish(&self) {
-        if let Some(kubelet) = self.kubelets.iter().max_by_key(|kubelet| kubelet.process.privileged)
-        {
-            self.current.send_replace(Some(kubelet.clone()));
-        }
+        let exec = self.roster.begin(kubelet, Source::Kernel, basis);
+        self.traced.insert(pid, Traced { node: exec.node, awaited_file, ..Traced::default() });
+        exec
     }
 
     pub fn decode(&mut self, record: &[u8]) -> Option<Event> {
@@ -83,6 +74,14 @@ impl Processes {
             kind::EXEC => Some(self.exec(&head, data)),
             kind::EXIT => Some(self.exit(&head)),
             kind::HOSTNAME_SET => self.hostnames.set(&head, data),
+            kind::CLOCK_SET => {
+                let event = Event::new(
+                    Source::Kernel,
+                    head.at_ns as Nanos,
+                    Kind::ClockSet(Box::new(actor(&head, data))),
+                );
+                Some(Event { pid: Some(head.pid).filter(|pid| *pid != 0), ..event })
+            }
             kind::HOSTNAME_FILE_OPEN => {
                 self.hostnames.file_opened(&head, data);
                 None
@@ -94,26 +93,33 @@ impl Processes {
     fn call(&mut self, head: &CallHead, data: &[u8]) -> Option<Event> {
         let traced = self.traced.entry(head.pid).or_default();
         let kind = traced.descriptors.decode(head, data)?;
-        if matches!(&kind, Kind::Listen(call) if call.port().is_some()) {
-            self.listened.send_replace(Some(head.start_ns as Nanos));
+        let (node, at_ns) = (traced.node, head.start_ns as Nanos);
+        match &kind {
+            // The config may have been written since the exec; what counts is what the kubelet read.
+            Kind::Open(call) => {
+                if traced.awaited_file.take_if(|name| call.path.ends_with(&**name)).is_some() {
+                    self.roster.refresh(node);
+                }
+            }
+            Kind::Listen(call) if call.port().is_some() => self.roster.listened(node, at_ns),
+            other => Question::raised_by(other)
+                .into_iter()
+                .for_each(|question| self.roster.ask(node, question)),
         }
-        // The config may have been written since the exec; what counts is what the kubelet read.
-        if let Kind::Open(call) = &kind
-            && traced.unread_config.take_if(|name| call.path.ends_with(&**name)).is_some()
-        {
-            self.publish();
-        }
-        Some(Event::new(Source::Kernel, head.start_ns as Nanos, kind).by(head.pid))
+        Some(Event { node, ..Event::new(Source::Kernel, at_ns, kind).by(head.pid) })
     }
 
     pub fn pending(&self, call: &Call, now_ns: Nanos) -> Option<Event> {
         let Call { head, data, .. } = call;
-        let kind = self.traced.get(&head.pid)?.descriptors.pending(
-            head,
-            data.get(..head.data_len as usize)?,
-            now_ns,
-        )?;
-        Some(Event::new(Source::Kernel, head.start_ns as Nanos, kind).by(head.pid))
+        let Traced { node, descriptors, .. } = self.traced.get(&head.pid)?;
+        let kind = descriptors.pending(head, data.get(..head.data_len as usize)?, now_ns)?;
+        Question::raised_by(&kind)
+            .into_iter()
+            .for_each(|question| self.roster.ask(*node, question));
+        Some(Event {
+            node: *node,
+            ..Event::new(Source::Kernel, head.start_ns as Nanos, kind).by(head.pid)
+        })
     }
 
     /// After a loss, an open that replaced a descriptor may be among the dropped.
@@ -136,26 +142,30 @@ impl Processes {
             query: line.query,
         };
         let ProcessHead { pid, mount_namespace, at_ns, .. } = *head;
-        self.begin(Kubelet {
+        let hostname = text_of(until_nul(&head.hostname)).into_owned();
+        let kubelet = Kubelet {
             pid,
             process,
             mount_namespace,
+            hostname,
             started_ns: at_ns as Nanos,
             start_seen: true,
-        })
+        };
+        self.begin(kubelet, Basis::Observed)
     }
 
     fn exit(&mut self, head: &ProcessHead) -> Event {
-        self.traced.remove(&head.pid);
+        let node = self.traced.remove(&head.pid).map_or(0, |traced| traced.node);
         self.hostnames.forget(head.pid);
-        if self.kubelets.extract_if(.., |kubelet| kubelet.pid == head.pid).count() > 0 {
-            self.publish();
-        }
+        self.roster.end(head.pid);
         let status = head.exit_status as i32;
         let exit = Exit {
             exit_code: libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)),
             signal: libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)),
         };
-        Event::new(Source::Kernel, head.at_ns as Nanos, Kind::Exit(exit)).by(head.pid)
+        Event {
+            node,
+            ..Event::new(Source::Kernel, head.at_ns as Nanos, Kind::Exit(exit)).by(head.pid)
+        }
     }
 }

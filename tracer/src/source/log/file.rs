@@ -56,7 +56,9 @@ pub async fn follow(reader: Reader, root: Arc<Root>, path: PathBuf) {
     loop {
         let read = tail.read(&root, &path).map(|bytes| {
             let now = clock::anchor();
-            lines.feed(&bytes, MAX_LINE_BYTES, |line| reader.line(line, now.boot_ns, now.unix_ns));
+            lines.feed(&bytes, MAX_LINE_BYTES, |line| {
+                reader.line(line, now.boot_ns, Some(now.unix_ns))
+            });
         });
         reader
             .sink

@@ -1,6 +1,7 @@
 //! Follows the kubelet's log, in the journal or in a file.
 
 mod file;
+mod history;
 mod journal;
 
 use std::{cell::RefCell, fs, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
@@ -15,6 +16,7 @@ use crate::{
     event::{Kind, LogLine, Nanos, SECOND, Topic, text_of},
     kubelet::{
         files::Root,
+        layout,
         log::{self, Line},
         paths,
     },
@@ -36,10 +38,10 @@ struct Reader {
 }
 
 impl Reader {
-    fn line(&self, bytes: &[u8], received_ns: Nanos, received_unix_ns: Nanos) {
+    fn line(&self, bytes: &[u8], received_ns: Nanos, received_unix_ns: Option<Nanos>) {
         let line = Line::parse(&text_of(bytes));
         let Some(meaning) = log::interpret(&line) else { return };
-        let at_ns = received_ns - line.lag(received_unix_ns);
+        let at_ns = received_ns - received_unix_ns.map_or(0, |unix_ns| line.lag(unix_ns));
         let mut recent = self.recent.borrow_mut();
         recent.retain(|(since_ns, _)| at_ns - since_ns < SECOND);
         let is_registration =
@@ -52,7 +54,7 @@ impl Reader {
             self.node_name.send_if_modified(|known| std::mem::replace(known, named) != *known);
         }
         recent.push((at_ns, meaning.clone()));
-        self.sink.send(self.sink.event(at_ns, Kind::Log(Box::new(meaning))).by(self.pid));
+        self.sink.send_dated(self.sink.event(at_ns, Kind::Log(Box::new(meaning))).by(self.pid));
     }
 }
 
@@ -90,9 +92,18 @@ fn locate(node: &Node, named: Option<&PathBuf>) -> Result<Place, String> {
     }
     let stderr = format!("/proc/{}/fd/2", node.kubelet.pid);
     match fs::read_link(&stderr) {
-        Ok(path) if fs::metadata(&stderr).is_ok_and(|file| file.is_file()) => Ok(Place::File(node.root.clone(), path)),
+        Ok(path) if fs::metadata(&stderr).is_ok_and(|file| file.is_file()) => {
+            Ok(Place::File(node.root.clone(), path))
+        }
         Ok(target) if !target.to_string_lossy().starts_with("socket:") => {
-            Err("the kubelet logs to neither the journal nor a file; if its log ends up in one, pass --kubelet-log".to_owned())
+            let kept = node
+                .settings
+                .kubeconfig
+                .as_deref()
+                .and_then(layout::log_file)
+                .filter(|_| node.settings.layout.is_none());
+            let unknown = "the kubelet logs to neither the journal nor a file; if its log ends up in one, pass --kubelet-log";
+            Ok(Place::File(node.root.clone(), kept.ok_or(unknown)?.into()))
         }
         _ => Ok(Place::Journal),
     }
@@ -125,9 +136,7 @@ pub async fn run(
             let place = locate(&node, named.as_ref());
             let (mut task, is_by_pid) = (JoinSet::new(), matches!(place, Ok(Place::Journal)));
             match place {
-                Ok(Place::Journal) => {
-                    drop(task.spawn_local(journal::follow(reader, node.kubelet.start_seen)))
-                }
+                Ok(Place::Journal) => drop(task.spawn_local(journal::follow(reader, node.clone()))),
                 Ok(Place::File(root, path)) => {
                     drop(task.spawn_local(file::follow(reader, root, path)))
                 }

@@ -2,42 +2,23 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::Metadata,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use crate::{
     event::{Basis, FileOp, Kind, ManifestChange, Nanos, text_of},
     kubelet::{
-        files::{MAX_ENTRIES, ReadError, Root},
+        files::{MAX_ENTRIES, ReadError, Root, Stamp},
         manifest::{self, Endpoint, Manifest},
     },
-    source::{Sink, clock},
+    source::{
+        Sink,
+        clock::{self, changed_ns},
+    },
 };
-
-pub fn changed_ns(metadata: &Metadata) -> Nanos {
-    clock::from_wall(clock::nanos(metadata.ctime(), metadata.ctime_nsec()))
-}
-
-#[derive(PartialEq)]
-struct Stamp([i64; 5]);
-
-impl Stamp {
-    fn of(file: &Metadata) -> Self {
-        Self([
-            file.dev() as i64,
-            file.ino() as i64,
-            file.len() as i64,
-            file.ctime(),
-            file.ctime_nsec(),
-        ])
-    }
-}
 
 struct Known {
     stamp: Stamp,
-    /// Never the mtime, which `mv` and `cp -p` keep.
     changed_ns: Nanos,
     hash: Option<String>,
     manifest: Manifest,

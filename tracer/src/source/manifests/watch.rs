@@ -9,14 +9,17 @@ use std::{
 
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 
-use super::inventory::{Inventory, changed_ns};
+use super::inventory::Inventory;
 use crate::{
-    event::{FileOp, MILLISECOND, Nanos},
+    event::{FileOp, Nanos},
     kubelet::{
         files::{Handle, MAX_ENTRIES, Root},
         manifest::{self, Endpoint},
     },
-    source::{Sink, clock},
+    source::{
+        Sink,
+        clock::{self, CTIME_GRAIN, changed_ns},
+    },
 };
 
 const OPS: [(EventMask, FileOp); 7] = [
@@ -28,8 +31,6 @@ const OPS: [(EventMask, FileOp); 7] = [
     (EventMask::MOVED_FROM, FileOp::MovedFrom),
     (EventMask::DELETE, FileOp::Delete),
 ];
-/// File times come from a clock that moves once a tick.
-const CTIME_GRAIN: Nanos = 20 * MILLISECOND;
 const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(PartialEq)]

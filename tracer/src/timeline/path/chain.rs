@@ -24,7 +24,7 @@ impl<'t, 'a> Chain<'t, 'a> {
         Self { timeline, segments: Vec::new(), cursor_ns: start_ns }
     }
 
-    fn push(
+    pub fn push(
         &mut self,
         kind: SegmentKind,
         label: &str,

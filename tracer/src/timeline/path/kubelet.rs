@@ -27,7 +27,8 @@ impl<'a> Steps<'_, '_, 'a> {
             .first_listing
             .map(Mark::from)
             .or(self.step(RunStep::HostnameRead))
-            .or(self.step(RunStep::HealthzOk));
+            .or(self.step(RunStep::HealthzOk))
+            .or(self.run.first_logged(Topic::Started));
         if let Some(config_read) = self.step(RunStep::ConfigRead) {
             self.work(Some(config_read), "loading");
         }
@@ -69,8 +70,7 @@ impl<'a> Steps<'_, '_, 'a> {
             "the sync loop to find the runtime ready",
             STARTING_MANAGERS,
         );
-        let sync_loop =
-            self.run.logged(Topic::SyncLoopStarted).next().map(|(event, _)| Mark::from(event));
+        let sync_loop = self.run.first_logged(Topic::SyncLoopStarted);
         if let Some(sync_loop) = sync_loop.filter(|mark| mark.at_ns < self.end_ns(until)) {
             self.work(Some(sync_loop), STARTING_MANAGERS);
         }
@@ -135,6 +135,9 @@ impl<'a> Steps<'_, '_, 'a> {
     /// A listing opens the directory just before its files; an event's read does not.
     fn waits_for_relist(&self, pod: &Pod<'a>) -> bool {
         let Some(read_ns) = pod.at(PodStep::Read) else { return true };
+        if self.run.is_rebuilt {
+            return self.run.first_logged(Topic::ManifestPathMissing).is_some();
+        }
         let listings = self.run.calls_on(self.run.manifest_path().unwrap_or_default());
         let mut listings = listings.filter(|(event, _)| matches!(event.kind, Kind::Open(_)));
         listings.any(|(event, _)| (self.now_ns() + PAUSE..=read_ns).contains(&event.at_ns))

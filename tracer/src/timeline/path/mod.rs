@@ -1,14 +1,16 @@
-//! The critical path: one unbroken chain from the kubelet's first exec to the end of its start.
+//! The critical path: one unbroken chain from what the kubelet first waited for to the end of its start.
 
 mod activity;
 mod chain;
 mod kubelet;
 mod registration;
 mod silence;
+mod units;
 
 use self::chain::Chain;
+pub use self::registration::REGISTRATION_BACK_OFF;
 use super::{Mark, PodStep, Run, RunStep, Timeline};
-use crate::event::{Event, Nanos, vocabulary};
+use crate::event::{Event, Nanos, Topic, vocabulary};
 
 vocabulary! {
     #[derive(Copy, Eq)]
@@ -56,11 +58,13 @@ pub struct CriticalPath<'a> {
 impl<'a> CriticalPath<'a> {
     pub fn of(timeline: &Timeline<'a>) -> Self {
         let runs: Vec<(usize, &Run<'a>)> =
-            timeline.runs.iter().enumerate().filter(|(_, run)| run.start_seen).collect();
-        let Some((_, first)) = runs.first() else { return Self::default() };
+            timeline.runs.iter().enumerate().filter(|(_, run)| run.start_is_known()).collect();
+        let mut chain = Chain::through_units(timeline);
+        if runs.is_empty() {
+            return Self { segments: chain.segments, reached: None };
+        }
         let goal = goal(timeline, &runs);
         let end_ns = goal.map_or(timeline.end_ns, |(_, at_ns)| at_ns);
-        let mut chain = Chain::new(timeline, first.exec.at_ns);
         for (index, run) in runs.iter().take_while(|(_, run)| run.exec.at_ns <= end_ns) {
             chain.between_runs(Some(run.exec.into()), end_ns);
             let mut steps = chain.in_run(*index, end_ns);
@@ -94,10 +98,17 @@ fn settled<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Mark<'a>> {
             None => return None,
         }
     }
-    marks
-        .into_iter()
-        .chain(run.milestones.get(&RunStep::HealthzOk).copied())
-        .max_by_key(|mark| mark.at_ns)
+    let is_up = run
+        .milestones
+        .get(&RunStep::HealthzOk)
+        .copied()
+        .or(run.first_logged(Topic::Started).filter(|_| run.is_rebuilt && !run.has_failed()));
+    marks.into_iter().chain(is_up).max_by_key(|mark| mark.at_ns)
+}
+
+/// A kubelet can answer on its health port for a moment before a fatal error.
+fn is_stillborn(run: &Run<'_>) -> bool {
+    run.has_failed() && run.first_logged(Topic::Fatal).is_some()
 }
 
 fn goal(timeline: &Timeline<'_>, runs: &[(usize, &Run<'_>)]) -> Option<(Goal, Nanos)> {
@@ -105,9 +116,13 @@ fn goal(timeline: &Timeline<'_>, runs: &[(usize, &Run<'_>)]) -> Option<(Goal, Na
     if let Some(at_ns) = runs.iter().find_map(|(_, run)| run.at(RunStep::NodeReady)) {
         return Some((Goal::NodeReady, at_ns));
     }
-    let settled_ns = settled(timeline, *last_index).filter(|_| last.is_standalone())?.at_ns;
-    let starts =
-        timeline.pods.iter().filter(|pod| !pod.inherited && timeline.runs[pod.run].start_seen);
+    let settled_ns = settled(timeline, *last_index)
+        .filter(|_| last.is_standalone() && !is_stillborn(last))?
+        .at_ns;
+    let starts = timeline
+        .pods
+        .iter()
+        .filter(|pod| !pod.inherited && timeline.runs[pod.run].start_is_known());
     let starts: Vec<Nanos> = starts.filter_map(|pod| pod.at(PodStep::Started)).collect();
     Some(
         starts.iter().max().map_or((Goal::Healthy, settled_ns), |last_ns| {

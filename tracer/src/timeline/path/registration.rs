@@ -10,7 +10,8 @@ use crate::{
     timeline::{Mark, Pod, PodStep, Probe, RunStep},
 };
 
-const REGISTRATION_BACK_OFF: Nanos = 7 * SECOND;
+const CNI: &str = "the runtime's network config (CNI)";
+pub const REGISTRATION_BACK_OFF: Nanos = 7 * SECOND;
 /// The kubelet asks the runtime for its conditions every 5 s, and reports every 10 s.
 const STATUS_PERIOD: Nanos = 15 * SECOND;
 /// An informer retries after at most 30 s, with as much again of jitter.
@@ -71,6 +72,9 @@ impl<'t, 'a> Steps<'_, 't, 'a> {
     fn await_api_server(&mut self, asking: Option<Mark<'a>>, registered: Option<Mark<'a>>) {
         let Some((server, asking)) = self.timeline.api_server().zip(asking) else { return };
         let end_ns = self.end_ns(registered);
+        if self.run.is_rebuilt && end_ns < self.timeline.start_ns {
+            return;
+        }
         let ready = reached(server, asking.at_ns, |state| state.answer == Answer::Ok);
         let serving = reached(server, asking.at_ns, |state| state.status.is_some()).map(Mark::from);
         // The kubelet's own request can be answered before kstrace's is.
@@ -150,18 +154,26 @@ impl<'t, 'a> Steps<'_, 't, 'a> {
     pub fn become_ready(&mut self) {
         let ready = self.step(RunStep::NodeReady);
         let end_ns = self.end_ns(ready);
-        let logged = |topic| self.run.logged(topic).next().map(|(event, _)| Mark::from(event));
-        let (sync_loop, synced) = (logged(Topic::SyncLoopStarted), logged(Topic::NodeSynced));
+        let [sync_loop, synced] =
+            [Topic::SyncLoopStarted, Topic::NodeSynced].map(|topic| self.run.first_logged(topic));
         if let Some(sync_loop) = sync_loop.filter(|mark| mark.at_ns < end_ns) {
             self.work(Some(sync_loop), STARTING_MANAGERS);
         }
-        for (condition, awaited) in [
-            ("RuntimeReady", "the container runtime to be ready"),
-            ("NetworkReady", "the runtime's network config (CNI)"),
-        ] {
+        for (condition, awaited) in
+            [("RuntimeReady", "the container runtime to be ready"), ("NetworkReady", CNI)]
+        {
             if let Some(cured) = self.timeline.cluster.condition_cured(condition, self.now_ns()) {
                 self.wait_elsewhere(cured.map(Mark::from), awaited);
             }
+        }
+        if self.run.is_rebuilt {
+            self.wait_while_logged(
+                ready,
+                Topic::NetworkNotReady,
+                STATUS_PERIOD,
+                CNI,
+                STARTING_MANAGERS,
+            );
         }
         // The kubelet reports Ready as soon as its own cache holds the Node, and checks that cache
         // once a second before it logs so.

@@ -1,10 +1,10 @@
-//! The two things that can explain a stretch in which the kubelet did nothing new.
+//! What can explain a stretch in which the kubelet did nothing new.
 
 use std::ops::Range;
 
 use super::chain::PAUSE;
 use crate::{
-    event::{Event, Kind, Nanos},
+    event::{Event, Kind, LOOKUP, Nanos},
     timeline::Run,
 };
 
@@ -12,7 +12,7 @@ const RETRIES: usize = 3;
 
 /// The event that ended the wait, and what was awaited.
 pub fn explain<'a>(run: &Run<'a>, span: Range<Nanos>) -> Option<(&'a Event, String)> {
-    hung_call(run, &span).or_else(|| retries(run, &span))
+    hung_call(run, &span).or_else(|| pending_calls(run, &span)).or_else(|| retries(run, &span))
 }
 
 /// A call that began with the silence, and whose return ended it.
@@ -23,6 +23,26 @@ fn hung_call<'a>(run: &Run<'a>, span: &Range<Nanos>) -> Option<(&'a Event, Strin
             (span.end - PAUSE..=span.end).contains(&event.at_ns.saturating_add(call.duration_ns));
         ends_it.then(|| (*event, format!("a call on {} to return", call.path)))
     })
+}
+
+/// Calls that had not returned, or lookups that got no answer, one after another all through it.
+fn pending_calls<'a>(run: &Run<'a>, span: &Range<Nanos>) -> Option<(&'a Event, String)> {
+    let (mut covered_ns, mut last) = (span.start, None);
+    for event in run.calls.iter().take_while(|event| event.at_ns < span.end) {
+        if let Kind::CallPending(call) = &event.kind
+            && event.at_ns <= covered_ns + PAUSE
+            && (covered_ns..=span.end + PAUSE).contains(&call.seen_until_ns)
+        {
+            (covered_ns, last) = (call.seen_until_ns, Some((*event, call)));
+        }
+    }
+    let (event, call) = last.filter(|_| covered_ns >= span.end - PAUSE)?;
+    let awaited = if call.call == LOOKUP {
+        format!("the name server {} to answer", call.subject)
+    } else {
+        format!("a call on {} to return", call.subject)
+    };
+    Some((event, awaited))
 }
 
 /// Connections to one address that fill the silence, and stop when it does. What goes on afterwards

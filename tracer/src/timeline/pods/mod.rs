@@ -3,6 +3,7 @@
 mod activity;
 mod candidates;
 mod join;
+mod rebuilt;
 
 use std::collections::BTreeMap;
 
@@ -62,7 +63,7 @@ pub(super) fn build<'a>(
     let mut previous_run = 0..0;
     for (index, run) in runs.iter_mut().enumerate() {
         // A run that died before it looked for manifests has no pods.
-        if run.start_seen && run.first_listing.is_none() {
+        if (run.start_seen && run.first_listing.is_none()) || (run.is_rebuilt && run.has_failed()) {
             continue;
         }
         let activity = Activity::of(run, cluster);
@@ -92,6 +93,9 @@ pub(super) fn build<'a>(
             .flat_map(|(key, group)| join.pods(group, uids.get(key).map_or(&[], Vec::as_slice)))
             .collect();
         join.claim_last_directory(&mut found);
+        if run.is_rebuilt {
+            found.iter_mut().for_each(|pod| rebuilt::restore(pod, run, cluster));
+        }
         found.sort_by_key(|pod| pod.at(PodStep::Read).unwrap_or(Nanos::MAX));
         previous_run = pods.len()..pods.len() + found.len();
         pods.extend(found);

@@ -107,8 +107,7 @@ fn title(snapshot: &Snapshot<'_>, state: &State, width: usize) -> Line<'static> 
         _ if !timeline.trace.complete => "incomplete",
         _ => "recording",
     };
-    let node =
-        timeline.runs.iter().rev().find_map(|run| run.node_name.as_deref()).unwrap_or_default();
+    let node = summary::node_name(timeline).unwrap_or_default();
     let right = format!("{mode}  {} ", summary::extent(timeline));
     Line::styled(
         widgets::fit(&format!(" kstrace  {node}"), width.saturating_sub(right.len())) + &right,

@@ -1,0 +1,155 @@
+//! Records one boot with nobody there, and leaves the verdict where the operator will look.
+
+use std::{
+    fs::File,
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use sd_notify::NotifyState;
+
+use super::Recorder;
+use crate::{
+    analysis::Analysis,
+    boots,
+    cli::{
+        console, replay,
+        stop::{Stop, Stopper},
+    },
+    event::{MILLISECOND, Nanos, SECOND},
+    output::summary,
+    session::{Live, Options, Session},
+    source::{clock, procfs, targets::Targets},
+    text::printable,
+};
+
+/// The kubelet is let go this long after kstrace's exec, attached or not; the unit's own limit is just above.
+const HOLD: Nanos = 1500 * MILLISECOND;
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+/// At most one part in this many of the time goes to analysis.
+const ANALYSIS_SHARE: u32 = 50;
+/// A fault that has held the start up for this long is announced without waiting for the timeout.
+const ANNOUNCE_AFTER: Nanos = 30 * SECOND;
+const MAX_ANNOUNCEMENTS: usize = 5;
+
+/// A console that is stuck must not hold the recorder.
+fn announce(verdict: &str) {
+    let console = File::options()
+        .append(true)
+        .custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK)
+        .open("/dev/console");
+    let _ = console.and_then(|mut console| {
+        console.write_all(
+            format!("\r\nkstrace: {} See `kstrace report`.\r\n", printable(verdict)).as_bytes(),
+        )
+    });
+}
+
+/// Starts the session, and tells systemd as soon as the probes are attached or the hold is over.
+fn start(options: Options, live: &mut Live) -> Result<Session> {
+    let release_ns = procfs::Stat::of(std::process::id())
+        .map_or_else(|_| clock::now(), |stat| stat.started_ns)
+        + HOLD;
+    let (tracing, is_tracing) = mpsc::channel::<()>();
+    std::thread::Builder::new().name("notify".into()).spawn(move || {
+        let _ = is_tracing
+            .recv_timeout(Duration::from_nanos((release_ns - clock::now()).max(0) as u64));
+        // Outside systemd there is no one to tell.
+        let _ = sd_notify::notify(&[NotifyState::Ready]);
+    })?;
+    let mut attached_ns = 0;
+    let session = Session::start(options, Some(live), || {
+        attached_ns = clock::now();
+        drop(tracing);
+    })?;
+    if attached_ns > release_ns {
+        session.mark_gap(
+            "the kubelet was let go before the probes were attached",
+            release_ns,
+            attached_ns,
+        );
+    }
+    Ok(session)
+}
+
+/// Returns why the recording should end.
+fn watch(
+    recorder: &Recorder,
+    session: &Session,
+    live: &mut Live,
+    stopper: &Stopper,
+) -> &'static str {
+    let (mut pause, mut announced) = (LOOK_INTERVAL, Vec::new());
+    loop {
+        match stopper.wait(pause) {
+            Some(Stop::Deadline) => return "its time was up",
+            Some(_) => return "kstrace was signalled",
+            None if session.has_ended() => return "it could go no further",
+            None => {}
+        }
+        let (began, now_ns) = (Instant::now(), clock::now());
+        live.update(|_| {});
+        let analysis = Analysis::of(&live.trace, Some(now_ns));
+        match analysis.path.reached {
+            Some((_, at_ns)) if now_ns - at_ns >= recorder.linger.as_nanos() as Nanos => {
+                return "the start was over";
+            }
+            Some(_) => {}
+            None => {
+                let blocker = analysis.warnings().find(|finding| {
+                    finding.ongoing
+                        && finding
+                            .lost
+                            .is_some_and(|(from_ns, _)| now_ns - from_ns >= ANNOUNCE_AFTER)
+                });
+                if let Some(finding) = blocker.filter(|finding| {
+                    !announced.contains(&finding.id) && announced.len() < MAX_ANNOUNCEMENTS
+                }) {
+                    announced.push(finding.id);
+                    console::say(&analysis.verdict);
+                    announce(&analysis.verdict);
+                }
+            }
+        }
+        pause = LOOK_INTERVAL.max(began.elapsed() * ANALYSIS_SHARE);
+    }
+}
+
+pub fn run(recorder: &Recorder) -> Result<()> {
+    crate::session::check_privileges()?;
+    let mut stopper = Stopper::new(None)?;
+    let path = boots::next(&recorder.dir, recorder.keep.into())?;
+    let options = Options {
+        targets: Targets { at_boot: true, ..Targets::default() },
+        no_api: recorder.no_api,
+        output: Some(path.clone()),
+        max_size: recorder.max_size,
+        ..Options::default()
+    };
+    let mut live = Live::default();
+    live.skips_polling = true;
+    let session = start(options, &mut live)?;
+    console::say_recording(&session);
+    stopper.arm(&[], Some(recorder.timeout))?;
+    let reason = watch(recorder, &session, &mut live, &stopper);
+    let outcome = session.finish(reason).detach();
+    live.update(|_| {});
+
+    // The file has the polling too, which the critical path uses.
+    let trace = replay::load(&path).ok().filter(|trace| trace.complete).unwrap_or(live.trace);
+    let analyses = Analysis::each(&trace, None);
+    for analysis in &analyses {
+        console::say(&analysis.verdict);
+        analysis.warnings().for_each(|finding| {
+            console::say(&format!("{}: {}", summary::finding_title(finding), finding.summary))
+        });
+        if analysis.path.reached.is_none() {
+            announce(&analysis.verdict);
+        }
+    }
+    console::say(&format!("wrote {}; it ended because {reason}", path.display()));
+    outcome
+}

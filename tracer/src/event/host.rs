@@ -1,0 +1,145 @@
+//! The machine around the kubelet: its units, files, mounts and network.
+
+use std::collections::BTreeMap;
+
+use super::{Nanos, is_default, vocabulary};
+
+vocabulary! {
+    /// The program behind an event's `pid`.
+    #[derive(Default)]
+    pub struct Actor {
+        pub comm: Option<String>,
+        pub parent_comm: Option<String>,
+    }
+
+    pub struct Boot {
+        /// When systemd began, after the kernel and any initrd.
+        pub userspace_ns: Nanos,
+        /// When it had run its generators and loaded its units.
+        pub loaded_ns: Option<Nanos>,
+        /// When the last job of the boot ended.
+        pub finished_ns: Option<Nanos>,
+    }
+
+    /// A systemd unit: the kubelet's own, or one that it may have waited for.
+    #[derive(Default)]
+    pub struct Unit {
+        pub name: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub is_kubelet: bool,
+        /// systemd's `ActiveState`.
+        pub state: String,
+        /// A job for it is waiting or running.
+        pub has_job: bool,
+        /// When it last began to start.
+        pub started_ns: Option<Nanos>,
+        /// When that start succeeded, failed or was skipped.
+        pub ended_ns: Option<Nanos>,
+        pub after: Vec<String>,
+        pub requires: Vec<String>,
+    }
+
+    /// The names that a unit file or an environment file passes to the kubelet, with their lines.
+    #[derive(Default)]
+    pub struct FlagFile {
+        pub file: String,
+        pub flags: BTreeMap<String, u32>,
+        pub gates: BTreeMap<String, u32>,
+    }
+
+    /// A file that the kubelet or its runtime depends on: as first found, and at each change.
+    pub struct FileState {
+        pub path: String,
+        pub role: FileRole,
+        /// Absent when the file is.
+        pub hash: Option<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub certificates: Vec<Certificate>,
+    }
+
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    #[serde(rename_all = "snake_case")]
+    pub enum FileRole {
+        Config,
+        Kubeconfig,
+        /// The CA that verifies the API server.
+        Authority,
+        ClientCertificate,
+        /// The CA that verifies the kubelet's own clients.
+        ClientAuthority,
+        ServingCertificate,
+        ResolvConf,
+        Cni,
+    }
+
+    pub struct Certificate {
+        /// A kubeconfig can hold both an authority and a client certificate.
+        pub role: FileRole,
+        /// On the wall clock, in seconds since 1970.
+        pub not_before: i64,
+        pub not_after: i64,
+    }
+
+    /// A process wrote this file, or made or moved in this directory.
+    pub struct Written {
+        pub path: String,
+        #[serde(flatten)]
+        pub actor: Actor,
+    }
+
+    /// The mount that serves a path.
+    pub struct Mount {
+        pub path: String,
+        pub mount_point: String,
+        pub fs_type: String,
+        pub device: String,
+        /// The device's numbers and the path within it. A bind mount onto itself does not change it.
+        pub location: String,
+        /// It was not mounted at the look before.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub is_new: bool,
+    }
+
+    pub struct Network {
+        pub default_route: bool,
+        /// The node's own IPs first, if it has them; at most 16.
+        pub addresses: Vec<String>,
+    }
+
+    /// Who has what the kubelet was refused.
+    pub struct Holders {
+        /// `port N`, or the name of a sysctl.
+        pub resource: String,
+        pub limit: Option<u64>,
+        pub used: u64,
+        /// By program, the largest first.
+        pub holders: Vec<Holder>,
+    }
+
+    pub struct Holder {
+        pub comm: String,
+        /// Its process that holds the most.
+        pub pid: u32,
+        pub count: u64,
+    }
+}
+
+/// The sysctls that limit inotify.
+pub const INOTIFY_INSTANCES: &str = "fs.inotify.max_user_instances";
+pub const INOTIFY_WATCHES: &str = "fs.inotify.max_user_watches";
+/// The `call` of a pending name lookup; its subject is the server.
+pub const LOOKUP: &str = "dns";
+
+pub fn port_resource(port: u16) -> String {
+    format!("port {port}")
+}
+
+impl Unit {
+    pub fn is_active(&self) -> bool {
+        matches!(&*self.state, "active" | "reloading")
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.state == "failed"
+    }
+}
