@@ -14,6 +14,8 @@ rule!("cni-config-late", Files & Cri | Files & Log);
 /// has to be scheduled, pulled and started first.
 const PROMPT_FROM_HOST: Nanos = 10 * SECOND;
 const PROMPT_FROM_POD: Nanos = 60 * SECOND;
+/// The kubelet asks the runtime every 5 s, and reports its status every 10 s.
+const READY_LAG: Nanos = 16 * SECOND;
 
 fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
     judge(timeline).into_iter().collect()
@@ -25,16 +27,24 @@ fn outage<'a>(timeline: &Timeline<'a>, from_ns: Nanos) -> Option<(&'a Event, Opt
     let is_down = |runtime: &crate::event::Runtime| {
         condition(&runtime.conditions, "NetworkReady").is_some_and(|condition| !condition.holds)
     };
-    let polled = timeline.cluster.condition_cured("NetworkReady", from_ns);
-    let polled = polled
-        .and_then(|cured| Some((states.iter().find(|(_, runtime)| is_down(runtime))?.0, cured)));
+    let ready = timeline.starts().find_map(|run| run.milestones.get(&RunStep::NodeReady));
+    // A recording that ends at Ready can end before the runtime is asked again.
+    let polled = timeline.cluster.condition_cured("NetworkReady", from_ns).and_then(|cured| {
+        let (sign, _) = states.iter().find(|(_, runtime)| is_down(runtime))?;
+        let turned_ready = ready.filter(|ready| !ready.inherited && ready.at_ns > sign.at_ns);
+        Some((*sign, cured.or(turned_ready.map(|ready| ready.event))))
+    });
     polled.or_else(|| {
         let run = timeline.runs.iter().find(|run| run.is_rebuilt)?;
-        let (last, _) = run
-            .logged(Topic::NetworkNotReady)
-            .next_back()
-            .filter(|(event, _)| event.at_ns > from_ns)?;
-        Some((last, run.milestones.get(&RunStep::NodeReady).map(|ready| ready.event)))
+        let complaint = run.logged(Topic::NetworkNotReady).next_back().map(|(event, _)| event);
+        // Newer kubelets do not complain. Ready on the heels of the oldest config shows the wait.
+        let configs = timeline.host.files.iter().filter(|((role, _), _)| *role == FileRole::Cni);
+        let configs = configs.flat_map(|(_, versions)| versions).filter(|(_, file)| file.hash.is_some());
+        let oldest = configs.map(|(event, _)| *event).min_by_key(|event| event.at_ns).filter(|event| {
+            ready.is_some_and(|ready| (-SECOND..READY_LAG).contains(&(ready.at_ns - event.at_ns)))
+        });
+        let sign = complaint.into_iter().chain(oldest).find(|event| event.at_ns > from_ns)?;
+        Some((sign, ready.map(|ready| ready.event)))
     })
 }
 

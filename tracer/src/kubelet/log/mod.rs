@@ -209,7 +209,9 @@ pub fn interpret(line: &Line) -> Option<LogLine> {
         }
         Topic::RegisterFailed => {
             fields.reason(API_REASONS, &text);
-            fields.name("identity", &[between(&text, "forbidden: node \"", "\"")]);
+            // From 1.32 the authorizer refuses first, with another text.
+            let reader = between(&text, "node '", "' cannot read");
+            fields.name("identity", &[between(&text, "forbidden: node \"", "\""), reader]);
         }
         Topic::NodeAddressFailed => fields.reason(ADDRESS_REASONS, &text),
         Topic::ManifestPathMissing if !text.contains("does not exist") => return None,
