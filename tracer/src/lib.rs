@@ -5,12 +5,15 @@
 mod analysis;
 mod boots;
 mod cli;
+mod collector;
+mod compare;
 mod event;
 mod finding;
 mod kubelet;
 mod lint;
 mod output;
 mod recording;
+mod redact;
 mod session;
 mod source;
 #[cfg(test)]

@@ -3,13 +3,9 @@
 
 mod support;
 
-use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use support::{rig::eventually, *};
-
-fn race() -> PathBuf {
-    recording("manifest-missed.kst")
-}
 
 #[test]
 fn an_export_reads_back_as_the_same_timeline() {
@@ -54,7 +50,7 @@ fn what_is_no_recording_is_refused_with_its_cause() {
         (br#"{"schema": 1, "events": [{"id"#, "not a whole timeline JSON"),
         (b"KSTRACE\0\x63\0\0\0", "format version 99"),
     ];
-    for command in ["report", "export", "view"] {
+    for command in ["report", "export", "view", "check"] {
         for (content, cause) in cases {
             fs::write(dir.path().join("file"), content).unwrap();
             assert_refused(kstrace([command]).arg(dir.path().join("file")), &[cause]);
@@ -132,4 +128,20 @@ fn the_terminal_is_restored_after_a_key_and_after_a_signal() {
         assert_eq!(tmux(&["display", "-p", "#{alternate_on} #{cursor_flag}"]), "0 1\n");
         tmux(&["kill-server"]);
     }
+}
+
+#[test]
+fn the_man_page_and_completions_cover_every_command() {
+    let page = stdout_of(&mut kstrace(["man"]));
+    assert!(
+        [".TH kstrace 1", ".SS kstrace service install", r"\-\-fail\-on"]
+            .iter()
+            .all(|part| page.contains(part)),
+        "{page}"
+    );
+    let script = stdout_of(&mut kstrace(["completions", "bash"]));
+    let ask = "COMP_WORDS=(kstrace export --red); COMP_CWORD=2; _kstrace kstrace --red export; echo $COMPREPLY";
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("script"), format!("{script}\n{ask}")).unwrap();
+    assert_eq!(stdout_of(Command::new("bash").arg(dir.path().join("script"))), "--redact\n");
 }

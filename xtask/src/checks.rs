@@ -9,7 +9,10 @@ use crate::{host, lab};
 const SMOKE_SCENARIO: &str = "manifest-race";
 
 pub fn run(shell: &Shell) -> Result<()> {
-    host::install(shell, &["build-essential", "curl", "shellcheck", "iproute2", "tmux"])?;
+    host::install(
+        shell,
+        &["build-essential", "curl", "shellcheck", "iproute2", "tmux", "chromium"],
+    )?;
     for component in ["rustfmt", "clippy"] {
         let subcommand = component.trim_start_matches("rust");
         if cmd!(shell, "cargo {subcommand} --version").quiet().read().is_err() {
@@ -33,6 +36,15 @@ pub fn run(shell: &Shell) -> Result<()> {
         .env("INSTA_UPDATE", "no")
         .run()?;
 
+    host::step("the exports, in Prometheus and Chromium");
+    let programs = host::unpacked_programs(shell, &["prometheus", "prometheus-node-exporter"])?;
+    let path = format!("PATH={}:{}", programs.display(), shell.var("PATH")?);
+    host::isolated(shell)
+        .args(["env", &path])
+        .arg(test_program(shell, "tools")?)
+        .arg("--ignored")
+        .run()?;
+
     host::step("the probes, on a real kernel");
     probe_tests(shell)?;
 
@@ -49,7 +61,13 @@ fn probe_tests(shell: &Shell) -> Result<()> {
         host::step("this kernel cannot run the probes, so the guest's will");
         return lab::probe_tests(shell);
     }
-    let build = cmd!(shell, "cargo test --locked --package kstrace --package xtask --no-run");
-    let tests = lab::built_executable(build, "probes")?;
+    let tests = test_program(shell, "probes")?;
     Ok(host::isolated(shell).arg(tests).args(["--ignored", "--test-threads=1"]).run()?)
+}
+
+fn test_program(shell: &Shell, name: &str) -> Result<std::path::PathBuf> {
+    lab::built_executable(
+        cmd!(shell, "cargo test --locked --package kstrace --package xtask --no-run"),
+        name,
+    )
 }

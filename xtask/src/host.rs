@@ -85,6 +85,23 @@ pub fn install(shell: &Shell, packages: &[&str]) -> Result<()> {
     install.ignore_stdout().run().with_context(|| format!("cannot install {names}"))
 }
 
+/// The programs of Debian packages that would start a daemon if they were installed.
+pub fn unpacked_programs(shell: &Shell, packages: &[&str]) -> Result<PathBuf> {
+    let dir = cache_dir()?.join(packages.join("+"));
+    if !dir.exists() {
+        step(&format!("unpacking {}", packages.join(" ")));
+        as_root(shell, "apt-get").args(["-qq", "update"]).ignore_status().run()?;
+        let work = tempfile::tempdir_in(cache_dir()?)?;
+        let _inside = shell.push_dir(work.path());
+        cmd!(shell, "apt-get -qq -o APT::Sandbox::User=root download {packages...}").run()?;
+        for package in shell.read_dir(".")? {
+            cmd!(shell, "dpkg-deb --extract {package} root").quiet().run()?;
+        }
+        fs::rename(work.path().join("root"), &dir)?;
+    }
+    Ok(dir.join("usr/bin"))
+}
+
 pub fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

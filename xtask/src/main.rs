@@ -4,6 +4,7 @@ mod bench;
 mod checks;
 mod host;
 mod lab;
+mod picture;
 mod probes;
 
 use anyhow::Result;
@@ -22,6 +23,8 @@ enum Task {
     Bench(bench::Options),
     /// Rebuild the checked-in probe object
     Probes,
+    /// Redraw the README's picture of the TUI
+    Picture,
 }
 
 fn main() -> Result<()> {
@@ -32,6 +35,7 @@ fn main() -> Result<()> {
         Task::Test => checks::run(&shell),
         Task::Lab(options) => lab::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, options),
+        Task::Picture => picture::draw(&shell),
         Task::Probes => probes::rebuild(&shell),
     }
 }

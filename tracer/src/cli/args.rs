@@ -5,7 +5,10 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::{service::Service, values};
-use crate::{boots, event::ProbeTarget, source::targets, timeline::Milestone};
+use crate::{
+    boots, compare::check::Budget, event::ProbeTarget, finding::Severity, source::targets,
+    timeline::Milestone,
+};
 
 /// Tells why a Kubernetes node was slow to start, or never did.
 #[derive(Parser)]
@@ -41,8 +44,29 @@ pub enum Command {
     View(FileOrLatest),
     /// Print the verdict, findings and timeline of a recording
     Report(FileOrLatest),
-    /// Convert a recording
+    /// Convert a recording to JSON, HTML, Perfetto, Prometheus or OTLP
     Export(Export),
+    /// Show what changed from one boot to another
+    Diff {
+        /// The earlier or good boot
+        a: PathBuf,
+        /// The later or bad boot
+        b: PathBuf,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Hold a recording to budgets and a severity; exit 1 if it fails
+    Check(Gate),
+    /// Summarise many boots: percentiles, causes and outliers
+    Stats {
+        /// Recordings, or directories of them
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Check manifests, manifest directories and kubelet configs as the kubelet would read them
     Lint {
         #[arg(required = true, value_name = "PATH")]
@@ -69,6 +93,10 @@ pub enum Command {
     Doctor(Targets),
     /// Print the JSON Schema of the timeline JSON
     Schema,
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 #[derive(Args)]
@@ -142,17 +170,48 @@ pub struct Capture {
 pub struct Export {
     /// A recording, or a timeline JSON
     pub file: PathBuf,
+    /// What to convert it to
     #[arg(long, value_enum, default_value_t = Format::Json)]
     pub format: Format,
     /// Write here instead of to standard output
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
+    /// Replace node names, addresses, and the names of pods and namespaces
+    #[arg(long)]
+    pub redact: bool,
+    /// With --format otlp, send the trace to this OTLP/HTTP endpoint [default: from OTEL_EXPORTER_OTLP_*, unless -o is given]
+    #[arg(long, value_name = "URL", value_parser = values::url)]
+    pub otlp_endpoint: Option<String>,
     /// Replace the output if it exists
     #[arg(long)]
     pub force: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
+    /// The timeline, with every event
     Json,
+    /// One page that needs no network
+    Html,
+    /// A trace for ui.perfetto.dev
+    Perfetto,
+    /// Metrics for node_exporter's textfile collector
+    Prometheus,
+    /// A trace as OTLP JSON, or as protobuf if OUT ends in .pb or .binpb
+    Otlp,
+}
+
+#[derive(Args)]
+pub struct Gate {
+    /// A recording, or a timeline JSON
+    pub file: PathBuf,
+    /// Fail unless this milestone comes within this long of the first exec, such as node_ready=45s; may be repeated
+    #[arg(long = "budget", value_name = "MILESTONE=D", value_parser = values::budget)]
+    pub budgets: Vec<Budget>,
+    /// Fail on a finding of this severity or above: info, warning or error [default: warning, unless a budget is given]
+    #[arg(long, value_name = "SEVERITY", value_parser = values::severity)]
+    pub fail_on: Option<Severity>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
 }

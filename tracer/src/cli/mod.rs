@@ -3,11 +3,14 @@
 mod args;
 mod boots;
 mod capture;
+mod compare;
 mod console;
 mod doctor;
 mod explain;
+mod export;
 mod feed;
 mod lint;
+mod manual;
 mod replay;
 mod service;
 mod stop;
@@ -40,7 +43,14 @@ fn run(command: Command) -> Result<u8> {
         Command::Record { output, capture } => capture::record(output, capture),
         Command::View(file) => replay::view(&file.path()?).map(|()| 0),
         Command::Report(file) => replay::report(&file.path()?).map(|()| 0),
-        Command::Export(export) => replay::export(&export).map(|()| 0),
+        Command::Export(export) => export::run(&export).map(|()| 0),
+        Command::Diff { a, b, json } => compare::diff(&a, &b, json).map(|()| 0),
+        Command::Check(gate) => compare::check(&gate),
+        Command::Stats { paths, json } => compare::stats(paths, json).map(|()| 0),
+        Command::Completions { shell } => {
+            console::print(|out| manual::completions(out, shell)).map(|()| 0)
+        }
+        Command::Man => console::print(manual::page).map(|()| 0),
         Command::Lint { paths, json } => lint::run(&paths, json),
         Command::Service(action) => service::run(action).map(|()| 0),
         Command::Boots { dir, json } => boots::run(&dir, json).map(|()| 0),

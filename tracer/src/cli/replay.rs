@@ -2,23 +2,18 @@
 
 use std::{
     fs::File,
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     path::Path,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{
-    args::{Export, Format},
-    console,
-    feed::Feed,
-    stop::Stopper,
-};
+use super::{console, feed::Feed, stop::Stopper};
 use crate::{
     analysis::Analysis,
-    output::{json, report, summary},
+    output::report,
     recording::{self, Trace},
-    session::{Live, output_file},
+    session::Live,
     tui,
 };
 
@@ -44,19 +39,4 @@ pub fn view(path: &Path) -> Result<()> {
 pub fn report(path: &Path) -> Result<()> {
     let trace = load(path)?;
     console::print(|out| report::write(out, &Analysis::each(&trace, None)))
-}
-
-pub fn export(export: &Export) -> Result<()> {
-    let trace = load(&export.file)?;
-    for flaw in summary::flaws(&trace) {
-        console::say(&format!("{} is {flaw}", export.file.display()));
-    }
-    let analysis = Analysis::each(&trace, None);
-    let content = |out: &mut dyn Write| match export.format {
-        Format::Json => json::write(out, &analysis),
-    };
-    match export.output.as_deref().filter(|path| *path != Path::new("-")) {
-        Some(path) => output_file::write(path, export.force, content),
-        None => console::print(content),
-    }
 }

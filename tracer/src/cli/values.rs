@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use crate::{
-    event::{ProbeRole, ProbeTarget},
+    compare::check::Budget,
+    event::{Nanos, ProbeRole, ProbeTarget},
+    finding::Severity,
     source::http,
 };
 
@@ -33,6 +35,19 @@ pub fn size(text: &str) -> Result<u64, String> {
         Some(_) => Err("a recording needs at least 4K".to_owned()),
         None => Err("write a size like 500K, 64M or 1G".to_owned()),
     }
+}
+
+pub fn budget(text: &str) -> Result<Budget, String> {
+    let (milestone, limit) =
+        text.rsplit_once('=').ok_or("write it as MILESTONE=D, such as node_ready=45s")?;
+    Ok(Budget {
+        milestone: milestone.trim().parse()?,
+        limit_ns: duration(limit)?.as_nanos() as Nanos,
+    })
+}
+
+pub fn severity(text: &str) -> Result<Severity, &'static str> {
+    serde_json::from_value(text.to_lowercase().into()).map_err(|_| "use info, warning or error")
 }
 
 pub fn url(text: &str) -> Result<String, String> {

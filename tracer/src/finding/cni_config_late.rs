@@ -39,10 +39,14 @@ fn outage<'a>(timeline: &Timeline<'a>, from_ns: Nanos) -> Option<(&'a Event, Opt
         let complaint = run.logged(Topic::NetworkNotReady).next_back().map(|(event, _)| event);
         // Newer kubelets do not complain. Ready on the heels of the oldest config shows the wait.
         let configs = timeline.host.files.iter().filter(|((role, _), _)| *role == FileRole::Cni);
-        let configs = configs.flat_map(|(_, versions)| versions).filter(|(_, file)| file.hash.is_some());
-        let oldest = configs.map(|(event, _)| *event).min_by_key(|event| event.at_ns).filter(|event| {
-            ready.is_some_and(|ready| (-SECOND..READY_LAG).contains(&(ready.at_ns - event.at_ns)))
-        });
+        let configs =
+            configs.flat_map(|(_, versions)| versions).filter(|(_, file)| file.hash.is_some());
+        let oldest =
+            configs.map(|(event, _)| *event).min_by_key(|event| event.at_ns).filter(|event| {
+                ready.is_some_and(|ready| {
+                    (-SECOND..READY_LAG).contains(&(ready.at_ns - event.at_ns))
+                })
+            });
         let sign = complaint.into_iter().chain(oldest).find(|event| event.at_ns > from_ns)?;
         Some((sign, ready.map(|ready| ready.event)))
     })

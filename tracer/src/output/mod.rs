@@ -1,9 +1,15 @@
 //! Formats, one to a file, and the wording that they share.
 
+pub mod comparison;
 pub mod describe;
 pub mod files;
+pub mod html;
 pub mod json;
 pub mod lint;
+pub mod otlp;
+mod page;
+pub mod perfetto;
+pub mod prometheus;
 pub mod report;
 pub mod summary;
 pub mod waterfall;

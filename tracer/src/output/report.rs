@@ -2,57 +2,17 @@
 
 use std::io::{self, Write};
 
-use super::{describe, summary};
+use super::{describe, page::Page, summary};
 use crate::{
     analysis::Analysis,
     finding::Finding,
-    text::{duration, offset, plural, printable, wrap},
+    text::{duration, offset, plural, printable},
     timeline::{Probe, Timeline},
 };
 
-const WIDTH: usize = 100;
 /// Of a longer list the ends are shown; the JSON has it all.
 const LIST_ENDS: usize = 6;
 const PATH_ENDS: usize = 25;
-
-struct Page<'w>(&'w mut dyn Write);
-
-impl Page<'_> {
-    fn line(&mut self, indent: usize, text: &str) -> io::Result<()> {
-        writeln!(self.0, "{:indent$}{}", "", printable(text))
-    }
-
-    fn paragraph(&mut self, indent: usize, text: &str) -> io::Result<()> {
-        wrap(text, WIDTH - indent, false).iter().try_for_each(|line| self.line(indent, line))
-    }
-
-    fn heading(&mut self, text: &str) -> io::Result<()> {
-        writeln!(self.0, "\n{text}")
-    }
-
-    fn table(&mut self, indent: usize, rows: &[(impl AsRef<str>, String)]) -> io::Result<()> {
-        rows.iter().try_for_each(|(name, value)| {
-            self.line(indent, &format!("{:<14}{value}", name.as_ref()))
-        })
-    }
-
-    fn abridged<T>(
-        &mut self,
-        ends: usize,
-        items: &[T],
-        mut each: impl FnMut(&mut Self, &T) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let hidden = ends..items.len().saturating_sub(ends);
-        for (index, item) in items.iter().enumerate() {
-            if hidden.len() < 2 || !hidden.contains(&index) {
-                each(self, item)?;
-            } else if index == hidden.start {
-                self.line(6, &format!("... {} more", hidden.len()))?;
-            }
-        }
-        Ok(())
-    }
-}
 
 pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
     for (index, analysis) in analyses.iter().enumerate() {

@@ -87,10 +87,14 @@ pub fn milestones(
 }
 
 pub fn segment(segment: &Segment<'_>) -> String {
-    match segment.kind {
-        SegmentKind::Work => format!("kubelet: {}", segment.label),
-        SegmentKind::Wait => format!("wait for {}", segment.label),
-        SegmentKind::Unexplained => format!("unexplained: {}", segment.label),
+    labelled(segment.kind, &segment.label)
+}
+
+pub fn labelled(kind: SegmentKind, label: &str) -> String {
+    match kind {
+        SegmentKind::Work => format!("kubelet: {label}"),
+        SegmentKind::Wait => format!("wait for {label}"),
+        SegmentKind::Unexplained => format!("unexplained: {label}"),
     }
 }
 

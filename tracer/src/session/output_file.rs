@@ -4,7 +4,7 @@ use std::{
     env,
     fs::{self, File},
     io,
-    os::unix::fs::{OpenOptionsExt, fchown},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown},
     path::Path,
 };
 
@@ -35,38 +35,63 @@ pub fn create(path: &Path, force: bool) -> Result<File> {
         }
         File::options().write(true).create_new(true).mode(0o600).open(path)
     };
-    let file = create().map_err(|error| {
-        anyhow::anyhow!(
-            "cannot create {} ({error}); choose a directory that exists and is writable",
-            path.display()
-        )
-    })?;
-    let id = |name| env::var(name).ok()?.parse().ok();
-    if rustix::process::geteuid().is_root() {
-        // Some filesystems have no owners; the file is of use all the same.
-        let _ = fchown(&file, id("SUDO_UID"), id("SUDO_GID"));
-    }
+    let file = create().map_err(|error| cannot_create(path, &error))?;
+    give_to_invoker(&file);
     Ok(file)
 }
 
-/// Writes a whole file, and leaves an earlier one as it was if that fails.
+fn cannot_create(path: &Path, error: &io::Error) -> anyhow::Error {
+    anyhow::anyhow!(
+        "cannot create {} ({error}); choose a directory that exists and is writable",
+        path.display()
+    )
+}
+
+fn give_to_invoker(file: &File) {
+    let id = |name| env::var(name).ok()?.parse().ok();
+    if rustix::process::geteuid().is_root() {
+        // Some filesystems have no owners; the file is of use all the same.
+        let _ = fchown(file, id("SUDO_UID"), id("SUDO_GID"));
+    }
+}
+
+/// Writes a whole file at once: a reader sees all of it, or what was there before.
 pub fn write(
     path: &Path,
     force: bool,
     content: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
 ) -> Result<()> {
-    let replace = check(path, force)?;
-    let staged = if replace {
-        path.with_added_extension(format!("{}.partial", std::process::id()))
-    } else {
-        path.to_owned()
+    write_with_mode(path, force, 0o600, content)
+}
+
+/// The same, for a file that another user's program must read.
+pub fn publish(
+    path: &Path,
+    force: bool,
+    content: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
+) -> Result<()> {
+    write_with_mode(path, force, 0o644, content)
+}
+
+fn write_with_mode(
+    path: &Path,
+    force: bool,
+    mode: u32,
+    content: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
+) -> Result<()> {
+    check(path, force)?;
+    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let staged = tempfile::Builder::new().prefix(".kstrace-").tempfile_in(dir);
+    let staged = staged.map_err(|error| cannot_create(path, &error.kind().into()))?;
+    give_to_invoker(staged.as_file());
+    // Some filesystems have no modes.
+    let _ = staged.as_file().set_permissions(fs::Permissions::from_mode(mode));
+    let write = || -> io::Result<()> {
+        let mut out = io::BufWriter::new(staged.as_file());
+        content(&mut out)?;
+        out.into_inner()?.sync_data()?;
+        if force { staged.persist(path) } else { staged.persist_noclobber(path) }?;
+        Ok(())
     };
-    let mut out = io::BufWriter::new(create(&staged, false)?);
-    let written = content(&mut out)
-        .and_then(|()| io::Write::flush(&mut out))
-        .and_then(|()| fs::rename(&staged, path));
-    if written.is_err() {
-        let _ = fs::remove_file(&staged);
-    }
-    written.with_context(|| format!("cannot write {}", path.display()))
+    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use super::{Mark, PodStep, Run, RunStep, Timeline};
 use crate::event::name_of;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Milestone {
     Run(RunStep),
     Pod(String),

@@ -6,6 +6,7 @@
 )]
 
 pub mod rig;
+pub mod server;
 
 use std::{
     ffi::OsStr,
@@ -32,6 +33,45 @@ pub fn kstrace(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Comman
 
 pub fn recording(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings").join(name)
+}
+
+pub fn race() -> PathBuf {
+    recording("manifest-missed.kst")
+}
+
+/// Every recording of the lab that is kept.
+pub fn recordings() -> Vec<PathBuf> {
+    let files = std::fs::read_dir(recording("")).unwrap().map(|entry| entry.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "kst")).collect()
+}
+
+/// Writes a recording's timeline JSON with each `(old, new)` replaced in its text.
+pub fn edited(file: &Path, dir: &Path, edits: &[(&str, &str)]) -> PathBuf {
+    let edit = |text: String, (old, new): &(&str, &str)| {
+        assert!(text.contains(old), "{old} is not in {}", file.display());
+        text.replace(old, new)
+    };
+    let path = dir.join("edited.json");
+    std::fs::write(&path, edits.iter().fold(export(file).to_string(), edit)).unwrap();
+    path
+}
+
+/// The race, with markup, a quote, a newline and a terminal escape in its manifest's and pod's names.
+pub fn hostile_race(dir: &Path) -> PathBuf {
+    let name = r#"<img src=x onerror=alert(1)>\"\u001b[2J\n\\xff"#;
+    edited(
+        &race(),
+        dir,
+        &[
+            ("web.yaml", &format!("{name}.yaml")),
+            ("\"web\"", &format!("\"{name}\"")),
+            ("web-node1", &format!("{name}-node1")),
+        ],
+    )
+}
+
+pub fn json_of(command: &mut Command) -> Value {
+    serde_json::from_slice(&command.output().unwrap().stdout).unwrap()
 }
 
 pub fn stderr(output: &Output) -> String {

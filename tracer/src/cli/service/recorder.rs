@@ -19,9 +19,10 @@ use crate::{
         console, replay,
         stop::{Stop, Stopper},
     },
+    collector::Collector,
     event::{MILLISECOND, Nanos, SECOND},
-    output::summary,
-    session::{Live, Options, Session},
+    output::{prometheus, summary},
+    session::{Live, Options, Session, output_file},
     source::{clock, procfs, targets::Targets},
     text::printable,
 };
@@ -151,5 +152,17 @@ pub fn run(recorder: &Recorder) -> Result<()> {
         }
     }
     console::say(&format!("wrote {}; it ended because {reason}", path.display()));
-    outcome
+    // Each is tried whatever became of the others.
+    let published = recorder.prometheus.iter().try_for_each(|file| {
+        output_file::publish(file, true, |out| prometheus::write(out, &analyses))
+    });
+    let sent = Collector::configured(recorder.otlp_endpoint.as_deref()).and_then(|collector| {
+        collector
+            .into_iter()
+            .try_for_each(|collector| collector.send(&analyses).map(|said| console::say(&said)))
+    });
+    let mut errors = [outcome, published, sent].into_iter().filter_map(Result::err);
+    let first = errors.next();
+    errors.for_each(|error| console::say(&format!("{error:#}")));
+    first.map_or(Ok(()), Err)
 }

@@ -9,9 +9,9 @@ use std::{
     time::Duration,
 };
 
-use http_body_util::{BodyExt, Empty, Limited};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
-    Request, Uri,
+    HeaderMap, Method, Request, Uri,
     body::{Bytes, Incoming},
     client::conn::http1::SendRequest,
     header,
@@ -84,7 +84,7 @@ pub struct Client {
     addresses: Option<(Vec<SocketAddr>, Instant)>,
     is_local: bool,
     /// The task that drives the connection ends with it.
-    connection: Option<(SendRequest<Empty<Bytes>>, JoinSet<()>)>,
+    connection: Option<(SendRequest<Full<Bytes>>, JoinSet<()>)>,
 }
 
 /// Asks the routing table; a datagram socket sends nothing when it connects.
@@ -124,6 +124,10 @@ impl Client {
         *self = Self::new(self.uri.clone(), kubeconfig);
     }
 
+    pub fn set_tls(&mut self, config: Arc<ClientConfig>) {
+        self.tls = Some(config);
+    }
+
     pub fn is_local(&self) -> bool {
         self.is_local
     }
@@ -136,7 +140,7 @@ impl Client {
         self.uri.host().unwrap_or_default().trim_matches(['[', ']'])
     }
 
-    fn is_https(&self) -> bool {
+    pub fn is_https(&self) -> bool {
         self.uri.scheme_str() == Some("https")
     }
 
@@ -144,13 +148,22 @@ impl Client {
         let attempt = async {
             // A kept connection may have been closed since; that says nothing of the server.
             if self.connection.is_some()
-                && let Ok(response) = self.exchange(target).await
+                && let Ok(response) = self.exchange(self.request(target)?).await
             {
                 return Ok(response);
             }
-            self.exchange(target).await
+            self.exchange(self.request(target)?).await
         };
         in_time(attempt).await
+    }
+
+    /// The caller limits its time.
+    pub async fn post(&mut self, headers: &HeaderMap, body: Bytes) -> Result<Response, Failure> {
+        let mut request = self.request(self.target())?.map(|_| Full::new(body));
+        *request.method_mut() = Method::POST;
+        request.headers_mut().extend(headers.clone());
+        self.connection = None;
+        self.exchange(request).await
     }
 
     /// A response whose body may go on for minutes, on a connection that ends with it.
@@ -168,7 +181,7 @@ impl Client {
         .await
     }
 
-    fn request(&self, target: &str) -> Result<Request<Empty<Bytes>>, Failure> {
+    fn request(&self, target: &str) -> Result<Request<Full<Bytes>>, Failure> {
         let mut request = Request::get(target)
             .header(header::HOST, self.uri.authority().map_or("", |authority| authority.as_str()))
             .header(header::USER_AGENT, concat!("kstrace/", env!("CARGO_PKG_VERSION")));
@@ -177,15 +190,14 @@ impl Client {
         {
             request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        request.body(Empty::new()).map_err(|error| failure(Answer::Broken, &error))
+        request.body(Full::default()).map_err(|error| failure(Answer::Broken, &error))
     }
 
-    async fn exchange(&mut self, target: &str) -> Result<Response, Failure> {
+    async fn exchange(&mut self, request: Request<Full<Bytes>>) -> Result<Response, Failure> {
         let (mut sender, driver) = match self.connection.take() {
             Some(connection) => connection,
             None => self.connect().await?,
         };
-        let request = self.request(target)?;
         let broken = |error: hyper::Error| failure(Answer::Broken, &error);
         sender.ready().await.map_err(broken)?;
         let sent = Instant::now();
@@ -220,7 +232,7 @@ impl Client {
         Ok(addresses)
     }
 
-    async fn connect(&mut self) -> Result<(SendRequest<Empty<Bytes>>, JoinSet<()>), Failure> {
+    async fn connect(&mut self) -> Result<(SendRequest<Full<Bytes>>, JoinSet<()>), Failure> {
         let stream = TcpStream::connect(&*self.resolve().await?).await.map_err(|error| {
             let is_refused = error.kind() == io::ErrorKind::ConnectionRefused;
             failure(if is_refused { Answer::Refused } else { Answer::Unreachable }, &error)
@@ -257,7 +269,7 @@ impl Client {
 
 async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-) -> Result<(SendRequest<Empty<Bytes>>, JoinSet<()>), Failure> {
+) -> Result<(SendRequest<Full<Bytes>>, JoinSet<()>), Failure> {
     let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await;
     let (sender, connection) = handshake.map_err(|error| failure(Answer::Broken, &error))?;
     let mut driver = JoinSet::new();

@@ -13,7 +13,7 @@ use super::{Mark, PodStep, Run, RunStep, Timeline};
 use crate::event::{Event, Nanos, Topic, vocabulary};
 
 vocabulary! {
-    #[derive(Copy, Eq)]
+    #[derive(Copy, Eq, PartialOrd, Ord)]
     #[serde(rename_all = "snake_case")]
     pub enum SegmentKind {
         /// The kubelet was doing something new all through it.

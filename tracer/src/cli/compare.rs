@@ -1,0 +1,167 @@
+//! `diff`, `check` and `stats`.
+
+use std::{
+    fs,
+    io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+    sync::{
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+
+use super::{CHECK_FAILED, args::Gate, console, replay};
+use crate::{
+    analysis::Analysis,
+    compare::{Digest, check::Check, diff::Diff, stats::Tally},
+    finding::Severity,
+    output::comparison,
+};
+
+/// Each holds one recording in memory.
+const MAX_READERS: usize = 4;
+
+fn digests(path: &Path) -> Result<Vec<Digest>> {
+    let (trace, file) = (replay::load(path)?, path.display().to_string());
+    Ok(Analysis::each(&trace, None).iter().map(|analysis| Digest::of(&file, analysis)).collect())
+}
+
+pub fn diff(a: &Path, b: &Path, json: bool) -> Result<()> {
+    let digest = |path: &Path| -> Result<Digest> {
+        let trace = replay::load(path)?;
+        if trace.nodes().len() > 1 {
+            console::say(&format!(
+                "{} holds several kubelets; the first is compared",
+                path.display()
+            ));
+        }
+        Ok(Digest::of(&path.display().to_string(), &Analysis::of(&trace, None)))
+    };
+    let diff = Diff::between(digest(a)?, digest(b)?);
+    if json {
+        console::print_json(&diff)
+    } else {
+        console::print(|out| comparison::diff(out, &diff))
+    }
+}
+
+pub fn check(gate: &Gate) -> Result<u8> {
+    let trace = replay::load(&gate.file)?;
+    let fail_on = gate.fail_on.or(gate.budgets.is_empty().then_some(Severity::Warning));
+    let check = Check::of(&Analysis::each(&trace, None), &gate.budgets, fail_on);
+    if gate.json {
+        console::print_json(&check)
+    } else {
+        console::print(|out| comparison::check(out, &check))
+    }?;
+    Ok(if check.passed { 0 } else { CHECK_FAILED })
+}
+
+/// Within a directory, hidden names and links to directories are passed over.
+fn gather(
+    path: PathBuf,
+    is_named: bool,
+    files: &mut Vec<PathBuf>,
+    skip: &mut impl FnMut(&Path, String),
+) {
+    if !path.is_dir() {
+        // A pipe that was only found could block for ever.
+        if is_named || path.is_file() || !path.exists() {
+            files.push(path);
+        } else {
+            skip(&path, format!("cannot read {}: it is not a regular file", path.display()));
+        }
+    } else if is_named || !path.is_symlink() {
+        match fs::read_dir(&path).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+            Ok(entries) => entries
+                .iter()
+                .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+                .for_each(|entry| gather(entry.path(), false, files, skip)),
+            Err(error) => skip(&path, format!("cannot list {}: {error}", path.display())),
+        }
+    }
+}
+
+/// One line that is rewritten on a terminal; elsewhere, a line every few seconds.
+struct Progress {
+    total: usize,
+    shown: Instant,
+    is_terminal: bool,
+}
+
+impl Progress {
+    fn clear(&self) {
+        if self.is_terminal {
+            let _ = write!(io::stderr(), "\r{:40}\r", "");
+        }
+    }
+
+    fn show(&mut self, done: usize) {
+        let line = format!("read {done} of {} files", self.total);
+        let interval = Duration::from_millis(if self.is_terminal { 100 } else { 2000 });
+        if self.shown.elapsed() < interval && done < self.total {
+            return;
+        }
+        self.shown = Instant::now();
+        if self.is_terminal {
+            let _ = write!(io::stderr(), "\rkstrace: {line}");
+        } else {
+            console::say(&line);
+        }
+    }
+}
+
+pub fn stats(paths: Vec<PathBuf>, json: bool) -> Result<()> {
+    let (mut tally, mut files) = (Tally::default(), Vec::new());
+    let skip = |tally: &mut Tally, path: &Path, reason: String| {
+        console::say(&format!("skipped: {reason}"));
+        tally.skip(path.display().to_string(), reason);
+    };
+    for path in paths {
+        gather(path, true, &mut files, &mut |path, reason| skip(&mut tally, path, reason));
+    }
+    files.sort();
+    files.dedup();
+    let mut progress = Progress {
+        total: files.len(),
+        shown: Instant::now(),
+        is_terminal: io::stderr().is_terminal(),
+    };
+    let next = AtomicUsize::new(0);
+    std::thread::scope(|scope| {
+        let (sender, results) = mpsc::sync_channel(MAX_READERS);
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(MAX_READERS) {
+            let (sender, next, files) = (sender.clone(), &next, &files);
+            scope.spawn(move || {
+                while let Some(path) = files.get(next.fetch_add(1, Ordering::Relaxed))
+                    && sender.send((path, digests(path))).is_ok()
+                {}
+            });
+        }
+        drop(sender);
+        for (done, (path, result)) in results.iter().enumerate() {
+            match result {
+                Ok(digests) => digests.into_iter().for_each(|digest| tally.add(digest)),
+                Err(error) => {
+                    progress.clear();
+                    skip(&mut tally, path, format!("{error:#}"));
+                }
+            }
+            progress.show(done + 1);
+        }
+    });
+    progress.clear();
+    let stats = tally.finish();
+    ensure!(
+        stats.boots > 0,
+        "no recording was read; name recordings, or directories that hold them"
+    );
+    if json {
+        console::print_json(&stats)
+    } else {
+        console::print(|out| comparison::stats(out, &stats))
+    }
+}

@@ -1,0 +1,68 @@
+//! `export`.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    path::Path,
+};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    args::{Export, Format},
+    console, replay,
+};
+use crate::{
+    analysis::Analysis,
+    collector::Collector,
+    output::{html, json, otlp, perfetto, prometheus, summary},
+    redact,
+    session::output_file,
+};
+
+pub fn run(export: &Export) -> Result<()> {
+    let Export { format, output, otlp_endpoint, .. } = export;
+    ensure!(
+        otlp_endpoint.is_none() || *format == Format::Otlp,
+        "--otlp-endpoint needs --format otlp"
+    );
+    let sends = *format == Format::Otlp && (otlp_endpoint.is_some() || output.is_none());
+    let collector = if sends { Collector::configured(otlp_endpoint.as_deref())? } else { None };
+    let path = output.as_deref().filter(|path| *path != Path::new("-"));
+    ensure!(
+        *format != Format::Perfetto || path.is_some() || !io::stdout().is_terminal(),
+        "a Perfetto trace is binary; name a file with -o, or redirect it"
+    );
+
+    let mut trace = replay::load(&export.file)?;
+    for flaw in summary::flaws(&trace) {
+        console::say(&format!("{} is {flaw}", export.file.display()));
+    }
+    if export.redact {
+        let redacted = redact::redact(&trace)?;
+        redacted.caveat.into_iter().for_each(console::say);
+        trace = redacted.trace;
+    }
+    let analyses = Analysis::each(&trace, None);
+    let is_protobuf =
+        path.and_then(Path::extension).is_some_and(|end| end == "pb" || end == "binpb");
+    let encoding = if is_protobuf { otlp::Encoding::Protobuf } else { otlp::Encoding::Json };
+    let content = |out: &mut dyn Write| match format {
+        Format::Json => json::write(out, &analyses),
+        Format::Html => html::write(out, &analyses),
+        Format::Perfetto => perfetto::write(out, &analyses),
+        Format::Prometheus => prometheus::write(out, &analyses),
+        Format::Otlp => out.write_all(&otlp::encode(&analyses, encoding)?),
+    };
+    match path {
+        Some(path) if *format == Format::Prometheus => {
+            output_file::publish(path, export.force, content)?
+        }
+        Some(path) => output_file::write(path, export.force, content)?,
+        None if collector.is_none() || output.is_some() => console::print(content)?,
+        None => {}
+    }
+    if let Some(collector) = collector {
+        console::say(&collector.send(&analyses)?);
+    }
+    Ok(())
+}

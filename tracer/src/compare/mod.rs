@@ -1,0 +1,8 @@
+//! Sets boots beside each other and beside budgets. No I/O and no clock.
+
+pub mod check;
+pub mod diff;
+mod digest;
+pub mod stats;
+
+pub use self::digest::{Cause, Digest, milestones};

@@ -1,0 +1,113 @@
+//! Replaces what tells one site from another. It acts on the events, so every format agrees.
+
+mod addresses;
+mod names;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use self::{
+    addresses::Addresses,
+    names::{Names, Reach, Replacer},
+};
+use crate::{analysis::Analysis, event::Nanos, finding::Severity, recording::Trace};
+
+/// Fields that hold a word of the vocabulary or a digest, which a node's name may happen to match.
+const FIXED_FIELDS: &[&str] = &[
+    "answer",
+    "basis",
+    "call",
+    "cgroup_driver",
+    "component",
+    "definition_hash",
+    "effect",
+    "fs_type",
+    "hash",
+    "kind",
+    "op",
+    "path_quality",
+    "role",
+    "source",
+    "state",
+    "topic",
+    "type",
+    "via",
+];
+
+pub struct Redacted {
+    pub trace: Trace,
+    /// What the user must know before sharing it.
+    pub caveat: Option<&'static str>,
+}
+
+struct Rewriter {
+    names: Replacer,
+    addresses: Addresses,
+}
+
+impl Rewriter {
+    fn rewrite(&mut self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.addresses.replace(&self.names.replace(text)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.rewrite(item)),
+            Value::Object(fields) => {
+                for (_, field) in
+                    fields.iter_mut().filter(|(name, _)| !FIXED_FIELDS.contains(&name.as_str()))
+                {
+                    self.rewrite(field);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn replaced(trace: &Trace, reach: Reach) -> Result<Trace> {
+    let mut rewriter = Rewriter {
+        names: Names::in_trace(trace, reach).replacer()?,
+        addresses: Addresses::default(),
+    };
+    let mut header = trace.header.clone();
+    header.boot_id = rewriter.names.replace(&header.boot_id);
+    header.kernel = rewriter.names.replace(&header.kernel);
+    let events = trace.events.iter().map(|event| {
+        let mut value = serde_json::to_value(event)?;
+        rewriter.rewrite(&mut value);
+        serde_json::from_value(value)
+    });
+    let events = events.collect::<Result<_, _>>().context("cannot redact an event")?;
+    Ok(Trace { header, events, ..*trace })
+}
+
+fn findings(trace: &Trace) -> Vec<(&'static str, Severity, Option<Nanos>)> {
+    let analyses = Analysis::each(trace, None);
+    let all = analyses.iter().flat_map(|analysis| &analysis.findings);
+    let mut findings: Vec<_> =
+        all.map(|finding| (finding.id, finding.severity, finding.lost_ns())).collect();
+    findings.sort();
+    findings
+}
+
+/// A name can matter to a rule, as when it decides which of two manifests wins, so the result is checked.
+pub fn redact(trace: &Trace) -> Result<Redacted> {
+    let (original, everything) = (findings(trace), replaced(trace, Reach::Everything)?);
+    if findings(&everything) == original {
+        return Ok(Redacted { trace: everything, caveat: None });
+    }
+    let fewer = replaced(trace, Reach::Machines)?;
+    Ok(if findings(&fewer) == original {
+        Redacted {
+            trace: fewer,
+            caveat: Some(
+                "the names of pods, containers and namespaces are kept, since a finding depends on them",
+            ),
+        }
+    } else {
+        Redacted {
+            trace: everything,
+            caveat: Some(
+                "the redacted findings differ from the recording's, since a replaced name is also part of a path that matters",
+            ),
+        }
+    })
+}

@@ -1,0 +1,267 @@
+//! Learns a site's names from the fields that hold them, and replaces them in any text.
+
+use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
+
+use aho_corasick::{AhoCorasick, BuildError};
+
+use crate::{
+    event::{Event, Kind},
+    kubelet::paths,
+    recording::Trace,
+    source::http,
+};
+
+/// Every cluster has these.
+const COMMON: &[&str] = &[
+    "",
+    "(none)",
+    "localhost",
+    "localhost.localdomain",
+    "kubernetes",
+    "default",
+    "kube-system",
+    "kubelet",
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kube-proxy",
+    "coredns",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// The names of hosts, domains and users, and the ids of the boot and the Node.
+    Machines,
+    /// Those, and the names of pods, containers and namespaces.
+    Everything,
+}
+
+/// Each name in lower case, and what stands in for it.
+#[derive(Default)]
+pub struct Names {
+    stand_ins: BTreeMap<String, String>,
+    counts: BTreeMap<&'static str, usize>,
+}
+
+pub struct Replacer {
+    finder: AhoCorasick,
+    /// By pattern: the stand-in, and whether the name counts only as a whole word.
+    stand_ins: Vec<(String, bool)>,
+}
+
+/// a to z, then aa, ab and so on: a real name is likelier to end in a number.
+fn letters(index: usize) -> String {
+    let last = char::from(b'a' + (index % 26) as u8);
+    if index < 26 { last.into() } else { format!("{}{last}", letters(index / 26 - 1)) }
+}
+
+impl Names {
+    fn add(&mut self, class: &'static str, name: &str) -> String {
+        let name = name.trim().to_ascii_lowercase();
+        if COMMON.contains(&&*name) || name.parse::<IpAddr>().is_ok() {
+            return name;
+        }
+        let count = self.counts.entry(class).or_default();
+        let stand_in = self.stand_ins.entry(name).or_insert_with(|| {
+            *count += 1;
+            format!("{class}-{}", letters(*count - 1))
+        });
+        stand_in.clone()
+    }
+
+    /// A short name and its full form stay related.
+    fn add_host(&mut self, name: &str) {
+        let name = name.trim().trim_matches(['[', ']', '.']).to_ascii_lowercase();
+        match name
+            .split_once('.')
+            .filter(|_| name.parse::<IpAddr>().is_err() && !COMMON.contains(&&*name))
+        {
+            Some((short, domain)) => {
+                // A word such as `local` is replaced only within the full name.
+                let domain =
+                    if domain.contains('.') { self.add("site", domain) } else { "site".to_owned() };
+                let stand_in = format!("{}.{domain}", self.add("anon", short));
+                self.stand_ins.entry(name).or_insert(stand_in);
+            }
+            None => drop(self.add("anon", &name)),
+        }
+    }
+
+    fn add_server(&mut self, name: &str) {
+        let name = name.to_ascii_lowercase();
+        if !name.starts_with("kubernetes.default") {
+            self.add("server", name.trim_matches(['[', ']', '.']));
+        }
+    }
+
+    fn learn_hosts(&mut self, event: &Event) {
+        match &event.kind {
+            Kind::HostnameRead { hostname } => self.add_host(hostname),
+            Kind::HostnameSet(rename) => self.add_host(&rename.hostname),
+            Kind::Exec(process) => process
+                .flags
+                .get("hostname-override")
+                .into_iter()
+                .for_each(|name| self.add_host(name)),
+            Kind::Config(settings) => {
+                settings.hostname_override.iter().for_each(|name| self.add_host(name))
+            }
+            Kind::Log(line) => ["node", "identity"]
+                .into_iter()
+                .filter_map(|field| line.field(field))
+                .for_each(|name| self.add_host(name)),
+            Kind::Node(node) => {
+                self.add_host(&node.name);
+                node.addresses.iter().for_each(|each| self.add_host(&each.address));
+                self.add("id", &node.uid);
+                self.add("id", &node.boot_id);
+            }
+            _ => {}
+        }
+    }
+
+    fn learn_servers(&mut self, event: &Event) {
+        let said = match &event.kind {
+            Kind::ProbeTarget(target) => {
+                http::parse_url(&target.url)
+                    .iter()
+                    .filter_map(|url| url.host())
+                    .for_each(|host| self.add_server(host));
+                None
+            }
+            Kind::Mount(mount) => {
+                let share = mount.device.strip_prefix("//").and_then(|rest| rest.split('/').next());
+                share
+                    .or(mount.device.split_once(":/").map(|(host, _)| host))
+                    .into_iter()
+                    .for_each(|host| self.add_server(host));
+                None
+            }
+            Kind::ProbeState(state) => state.detail.as_deref(),
+            Kind::SourceStatus { reason, .. } => reason.as_deref(),
+            _ => None,
+        };
+        // A TLS error quotes the name that was asked for, and those of the certificate.
+        for quoted in said.unwrap_or_default().split('"').skip(1).step_by(2) {
+            self.add_server(quoted);
+        }
+        let home =
+            event.file_call().and_then(|call| paths::below("/home", &call.path)?.split('/').next());
+        // GKE keeps the kubelet under /home/kubernetes, which is among the common names.
+        home.into_iter().for_each(|user| drop(self.add("user", user)));
+    }
+
+    fn learn_pods(&mut self, event: &Event, logs_dir: &str, nodes: &[String]) {
+        let (namespace, pod, containers): (&str, &str, Vec<&str>) = match &event.kind {
+            Kind::Inotify(change) if let Some(pod) = &change.pod => {
+                (&pod.namespace, &pod.name, pod.containers.iter().map(String::as_str).collect())
+            }
+            Kind::Sandbox(sandbox) => (&sandbox.namespace, &sandbox.name, Vec::new()),
+            Kind::MirrorPod(pod) => (&pod.namespace, &pod.name, Vec::new()),
+            Kind::Container(container) => ("", "", vec![&container.name]),
+            Kind::Log(line) if let Some(pod) = line.field("pod") => {
+                let (namespace, name) = pod.split_once('/').unwrap_or(("", pod));
+                (namespace, name, Vec::new())
+            }
+            _ if let Some(log) =
+                event.file_call().and_then(|call| paths::pod_log(logs_dir, &call.path)) =>
+            {
+                (log.namespace, log.name, log.container.into_iter().collect())
+            }
+            _ => return,
+        };
+        // A static pod's name ends in its node's, and the timeline joins them by that.
+        let bare = nodes
+            .iter()
+            .filter_map(|node| pod.strip_suffix(node)?.strip_suffix('-'))
+            .min_by_key(|bare| bare.len());
+        self.add("ns", namespace);
+        self.add("pod", bare.unwrap_or(pod));
+        containers.into_iter().for_each(|name| drop(self.add("ctr", name)));
+    }
+
+    pub fn in_trace(trace: &Trace, reach: Reach) -> Self {
+        let mut names = Self::default();
+        names.add("id", &trace.header.boot_id);
+        trace.events.iter().for_each(|event| names.learn_hosts(event));
+        let nodes: Vec<String> = names.stand_ins.keys().cloned().collect();
+        let mut logs_dir = "/var/log/pods";
+        for event in &trace.events {
+            if let Kind::Config(settings) = &event.kind {
+                logs_dir = &settings.pod_logs_dir;
+            }
+            names.learn_servers(event);
+            if reach == Reach::Everything {
+                names.learn_pods(event, logs_dir, &nodes);
+            }
+        }
+        names
+    }
+
+    pub fn replacer(self) -> Result<Replacer, BuildError> {
+        let (mut patterns, mut stand_ins) = (Vec::new(), Vec::new());
+        for (name, stand_in) in self.stand_ins {
+            // A plain word or a number also turns up inside other words and in hashes.
+            let is_word = name.chars().all(char::is_alphabetic)
+                || name.chars().all(|c| c.is_ascii_hexdigit())
+                || name.len() < 4;
+            // systemd escapes the dashes in a unit's name.
+            for pattern in [name.replace('-', r"\x2d"), name] {
+                patterns.push(pattern);
+                stand_ins.push((stand_in.clone(), is_word));
+            }
+        }
+        Ok(Replacer {
+            finder: AhoCorasick::builder().ascii_case_insensitive(true).build(patterns)?,
+            stand_ins,
+        })
+    }
+}
+
+impl Replacer {
+    pub fn replace(&self, text: &str) -> String {
+        let stands_alone = |start: usize, end: usize| {
+            !text[..start].ends_with(|c: char| c.is_ascii_alphanumeric())
+                && !text[end..].starts_with(|c: char| c.is_ascii_alphanumeric())
+        };
+        let mut found: Vec<_> = self
+            .finder
+            .find_overlapping_iter(text)
+            .filter(|found| {
+                !self.stand_ins[found.pattern()].1 || stands_alone(found.start(), found.end())
+            })
+            .collect();
+        found.sort_by_key(|found| (found.start(), Reverse(found.end())));
+        let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
+        for found in found {
+            if found.start() >= copied {
+                out.extend([&text[copied..found.start()], &self.stand_ins[found.pattern()].0]);
+                copied = found.end();
+            }
+        }
+        out + &text[copied..]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_replaced_in_every_form_and_no_other_word_is() {
+        let mut names = Names::default();
+        ["Rack-7.eu.acme.io", "rack-7", "log", "localhost", "10.0.0.1"]
+            .into_iter()
+            .for_each(|name| names.add_host(name));
+        let replacer = names.replacer().unwrap();
+        for (text, expected) in [
+            ("web-rack-7.eu.acme.io_uid", "web-anon-a.site-a_uid"),
+            (r"RACK-7 mnt-rack\x2d7.mount db.eu.acme.io", "anon-a mnt-anon-a.mount db.site-a"),
+            ("log logs localhost 10.0.0.1", "anon-b logs localhost 10.0.0.1"),
+        ] {
+            assert_eq!(replacer.replace(text), expected);
+        }
+        assert_eq!([0, 25, 26, 27].map(letters), ["a", "z", "aa", "ab"]);
+    }
+}
