@@ -101,6 +101,11 @@ fn check(timeline: &Value, words: &[&str]) -> Outcome {
                 probe.to_string(),
             )
         }
+        ["nodes", names @ ..] => {
+            let found: Vec<String> =
+                list(timeline, "nodes").iter().map(|node| text(&node["name"])).collect();
+            require(found == names, found)
+        }
         ["opens", count] => {
             let opens = events(timeline, "open").len();
             require(opens.to_string() == *count, opens)

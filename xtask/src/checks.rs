@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{host, lab};
+use crate::{build, host, lab};
 
 /// Covers a race and its healthy twin for one boot's price.
 const SMOKE_SCENARIO: &str = "manifest-race";
@@ -23,6 +23,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     host::step("format and lints");
     cmd!(shell, "cargo fmt --all --check").run()?;
     let mut scripts = host::files_under(&host::root().join("xtask/lab"))?;
+    scripts.extend(host::files_under(&host::root().join("deploy"))?);
     scripts.retain(|path| path.extension().is_some_and(|extension| extension == "sh"));
     cmd!(shell, "shellcheck --shell=bash --external-sources --source-path=xtask/lab .ci/run")
         .args(scripts)
@@ -59,14 +60,17 @@ fn probe_tests(shell: &Shell) -> Result<()> {
     if host::isolated(shell).arg(kstrace).args(["doctor", "--comm", "no-such-name"]).run().is_err()
     {
         host::step("this kernel cannot run the probes, so the guest's will");
-        return lab::probe_tests(shell);
+        return lab::kernels::run(
+            shell,
+            &lab::kernels::Options { kernels: vec!["6.1".to_owned()] },
+        );
     }
     let tests = test_program(shell, "probes")?;
     Ok(host::isolated(shell).arg(tests).args(["--ignored", "--test-threads=1"]).run()?)
 }
 
 fn test_program(shell: &Shell, name: &str) -> Result<std::path::PathBuf> {
-    lab::built_executable(
+    build::artifact(
         cmd!(shell, "cargo test --locked --package kstrace --package xtask --no-run"),
         name,
     )

@@ -1,7 +1,9 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod bench;
+mod build;
 mod checks;
+mod dist;
 mod host;
 mod lab;
 mod picture;
@@ -19,6 +21,10 @@ enum Task {
     Test,
     /// Run scenarios on a real kubelet in QEMU, and check what kstrace finds
     Lab(lab::Options),
+    /// Run the probe tests on Debian's kernels, in QEMU
+    Kernels(lab::kernels::Options),
+    /// Build the static programs, .deb packages and OCI image into target/dist
+    Dist(dist::Options),
     /// Measure kstrace beside opensnoop, bpftrace and strace
     Bench(bench::Options),
     /// Rebuild the checked-in probe object
@@ -36,6 +42,8 @@ fn main() -> Result<()> {
         Task::Lab(options) => lab::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, options),
         Task::Picture => picture::draw(&shell),
+        Task::Kernels(options) => lab::kernels::run(&shell, &options),
+        Task::Dist(options) => dist::run(&shell, &options),
         Task::Probes => probes::rebuild(&shell),
     }
 }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use xshell::{Shell, cmd};
 
-use crate::{host, lab};
+use crate::{build, host};
 
 const RECORDING: &str = "tracer/tests/recordings/readyz-lost.kst";
 const PICTURE: &str = "docs/tui.svg";
 
 pub fn draw(shell: &Shell) -> Result<()> {
     host::install(shell, &["tmux"])?;
-    let kstrace = lab::built_executable(
+    let kstrace = build::artifact(
         cmd!(shell, "cargo build --locked --package kstrace --package xtask"),
         "kstrace",
     )?;

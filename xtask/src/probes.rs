@@ -26,7 +26,7 @@ pub fn rebuild(shell: &Shell) -> Result<()> {
     }
     let tools = host::cache_dir()?.join("bpf");
     let sysroot = PathBuf::from(cmd!(shell, "rustc --print sysroot").read()?);
-    let library = rust_source(shell, &sysroot, &tools)?;
+    let library = rust_source(shell)?;
     let linker = linker(shell, &sysroot, &tools)?;
 
     host::step("compiling the probes");
@@ -53,9 +53,10 @@ pub fn rebuild(shell: &Shell) -> Result<()> {
     Ok(shell.write_file(STAMP, stamp()?)?)
 }
 
-fn rust_source(shell: &Shell, sysroot: &Path, tools: &Path) -> Result<PathBuf> {
+pub fn rust_source(shell: &Shell) -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let conda = tools.join("rustsrc");
+    let sysroot = PathBuf::from(cmd!(shell, "rustc --print sysroot").read()?);
+    let conda = host::cache_dir()?.join("rust-source");
     if conda.join(LIBRARY).exists() {
         return Ok(conda.join(LIBRARY));
     }

@@ -1,13 +1,17 @@
 # A node that starts its kubelet at boot, under the boot recorder.
 
-# enable_node [FLAG of `kstrace service install`...]
-enable_node() {
+enable_kubelet() {
   unit lab-network.service '[Service]' Type=oneshot RemainAfterExit=yes \
     "ExecStart=ip -batch /etc/lab-network"
   echo dummy >/etc/modules-load.d/lab.conf
   printf '%s\n' 'link add eth0 type dummy' "addr add $NODE_IP/24 dev eth0" 'link set eth0 up' 'route add default dev eth0' >/etc/lab-network
   unit kubelet.service.d/10-order.conf '[Unit]' {Wants,After}='containerd.service lab-network.service'
   systemctl -q enable kubelet
+}
+
+# enable_node [FLAG of `kstrace service install`...]
+enable_node() {
+  enable_kubelet
   kstrace service install "$@" || fail "the service was not installed"
 }
 

@@ -27,13 +27,12 @@ expect warnings manifest-missed-by-watch
 
 name_case attach-late
 tmux send-keys 'clear; kstrace attach -o attach-late.kst; echo "status $?"' Enter
-screen late 'web .*inherited'
+screen late 'kubelet .*rebuilt'
 tmux send-keys 6
 screen node 'manifests */etc/kubernetes/manifests'
 tmux send-keys C-c
 screen left-late 'status 0'
-expect warnings
-expect verdict The start was not seen
+expect warnings manifest-missed-by-watch
+expect verdict rebuilt
 expect run start_seen=false '!healthz_ok'
-expect pod web inherited=true '!read'
 expect probe kubelet

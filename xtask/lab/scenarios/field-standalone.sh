@@ -79,6 +79,7 @@ stop_recording
 expect warnings runtime-not-ready kubelet-restart-loop
 expect finding runtime-not-ready "socket=$RUNTIME_SOCKET" ongoing=false
 expect finding kubelet-restart-loop caused_by=runtime-not-ready
+expect sources cri
 
 # Every twin at once: a slow unit that nothing waits for, a step before the kubelet and a small one after,
 # `--version`, a rewrite with equal content, a new comment, a pod's volume, a lookup that fails at once,

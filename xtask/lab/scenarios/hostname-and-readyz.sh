@@ -18,7 +18,8 @@ sleep 10
 systemctl restart kubelet
 reach "node1 is Ready" 90 node_ready
 stop_recording
-expect warnings hostname-changed-after-read
+expect warnings hostname-changed-after-read registration-slow
+expect finding registration-slow caused_by=hostname-changed-after-read
 expect finding hostname-changed-after-read old_name=localhost new_name=node1 process=systemd-hostnamed ongoing=false \
   "lost=$(seconds_between "$refused" "$(logged_at 'Successfully registered')")"
 expect run node_name=node1 registered node_ready

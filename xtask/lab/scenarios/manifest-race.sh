@@ -19,21 +19,17 @@ expect path relist pod+web
 
 reset_kubelet
 setup_kubelet
-move_in_manifests early
-# The runtime comes late here, and kstrace must find it when it does.
-systemctl stop containerd
+move_in_manifests web
 record manifest-in-time
 systemctl start kubelet
-sleep 1
-systemctl start containerd
-reach "early has started" 120 pod_started early
+reach "web has started" 120 pod_started web
 static_pod late >"$MANIFESTS/late.yaml"
 reach "late has started" 60 pod_started late
 stop_recording
 expect warnings
 expect sources cri log
 expect run exec config_read hostname_read manifest_watch healthz_ok
-expect pod early written read admitted sandbox started
+expect pod web written read admitted sandbox started
 expect pod late written read admitted sandbox started
 
 record kubelet-refusal

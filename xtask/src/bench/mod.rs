@@ -13,7 +13,10 @@ use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use self::table::Table;
-use crate::{host, lab};
+use crate::{
+    build::{self, Arch},
+    host,
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -48,7 +51,7 @@ pub fn run(shell: &Shell, options: Options) -> Result<()> {
         Some(Stage::Isolated { kstrace }) => measure(shell, kstrace),
         None => {
             host::install(shell, &["libbpf-tools", "bpftrace", "strace", "iproute2"])?;
-            let kstrace = lab::build_for_guest(shell)?;
+            let kstrace = build::kstrace(shell, Arch::Amd64)?;
             Ok(host::isolated(shell)
                 .arg(std::env::current_exe()?)
                 .args(["bench", "isolated"])

@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::image;
-use crate::host;
+use crate::{build::Arch, host};
 
 const LIMIT: Duration = Duration::from_secs(1200);
 /// Under emulation, a guest has been seen to lock up on both CPUs while probes were being attached,
@@ -28,13 +28,27 @@ fn kvm_works() -> bool {
         && File::options().read(true).write(true).open("/dev/kvm").is_ok()
 }
 
+pub fn machine(arch: Arch) -> Command {
+    let mut qemu = Command::new(format!("qemu-system-{}", arch.machine()));
+    match arch {
+        Arch::Amd64 if kvm_works() => qemu.args(["-accel", "kvm", "-cpu", "host"]),
+        Arch::Amd64 => qemu.args(["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU]),
+        Arch::Arm64 => {
+            qemu.args(["-accel", "tcg,thread=multi", "-machine", "virt", "-cpu", "cortex-a72"])
+        }
+    };
+    qemu.args(["-smp", "2", "-m", "4096", "-nic", "none", "-display", "none", "-monitor", "none"]);
+    qemu.args(["-device", "virtio-rng-pci"]);
+    qemu
+}
+
 /// Shows the script's output as it comes, and unpacks what it leaves in /out into `out`.
 pub fn run(
     shell: &Shell,
     image: &Path,
     kubernetes: &Path,
     script: &Path,
-    programs: &[&Path],
+    programs: &[std::path::PathBuf],
     out: &Path,
 ) -> Result<()> {
     let work = tempfile::tempdir_in(host::cache_dir()?)?;
@@ -52,15 +66,9 @@ pub fn run(
     shell.remove_path(out)?;
     shell.create_dir(out)?;
 
-    let mut qemu = Command::new("qemu-system-x86_64");
-    if kvm_works() {
-        qemu.args(["-accel", "kvm", "-cpu", "host"]);
-    } else {
-        qemu.args(["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU]);
-    }
-    qemu.args(["-smp", "2", "-m", "4096", "-nic", "none", "-display", "none", "-monitor", "none"])
-        .args(["-device", "virtio-rng-pci"])
-        .args(["-serial", &format!("file:{}", out.join("console").display()), "-serial", "stdio"])
+    let console = out.join("console");
+    let mut qemu = machine(Arch::Amd64);
+    qemu.args(["-serial", &format!("file:{}", console.display()), "-serial", "stdio"])
         .arg("-kernel")
         .arg(image.join("vmlinuz"))
         .arg("-initrd")
@@ -76,7 +84,6 @@ pub fn run(
         qemu.args(["-drive", &format!("file={},format=raw,if=virtio{mode}", disk.display())]);
     }
 
-    let console = out.join("console");
     let mut boots = 1;
     while !boot(&mut qemu, &console)? {
         ensure!(
@@ -87,13 +94,13 @@ pub fn run(
         host::step("the guest's kernel locked up; booting it again");
         boots += 1;
     }
-    Ok(cmd!(shell, "tar --extract --no-same-owner --file {out_disk} --directory {out}")
+    Ok(cmd!(shell, "tar --extract --touch --no-same-owner --file {out_disk} --directory {out}")
         .quiet()
         .run()?)
 }
 
 /// Runs the guest until it powers off. False if its kernel locked up instead.
-fn boot(qemu: &mut Command, console: &Path) -> Result<bool> {
+pub fn boot(qemu: &mut Command, console: &Path) -> Result<bool> {
     fs::write(console, "")?;
     let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     let (serial, began) = (qemu.stdout.take(), Instant::now());

@@ -2,6 +2,7 @@
 
 mod guest;
 mod image;
+pub mod kernels;
 mod kubernetes;
 mod scenario;
 
@@ -10,13 +11,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use xshell::{Cmd, Shell, cmd};
+use anyhow::{Result, bail, ensure};
+use xshell::{Shell, cmd};
 
 use self::scenario::Scenario;
-use crate::host;
+use crate::{
+    build::{self, Arch},
+    dist, host,
+};
 
-const GUEST_TARGET: &str = "x86_64-unknown-linux-gnu";
 const FIXTURES: &str = "tracer/tests/recordings";
 
 #[derive(clap::Args, Default)]
@@ -48,7 +51,7 @@ impl Options {
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     let scenarios = Scenario::select(&options.scenarios)?;
-    let kstrace = options.kstrace.clone().map_or_else(|| build_for_guest(shell), Ok)?;
+    let kstrace = options.kstrace.clone().map_or_else(|| build::kstrace(shell, Arch::Amd64), Ok)?;
     let mut failed = Vec::new();
     for scenario in &scenarios {
         let versions = match (&options.kubernetes, &options.binaries) {
@@ -57,7 +60,7 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
             (None, None) => &scenario.versions,
         };
         for version in versions {
-            let outcome = play(shell, scenario, version, options.binaries.as_deref(), &[&kstrace])
+            let outcome = play(shell, scenario, version, options.binaries.as_deref(), &kstrace)
                 .and_then(|out| {
                     if options.record_only { Ok(()) } else { judge(shell, &out, options.save) }
                 });
@@ -73,9 +76,8 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
 
 pub fn demo(shell: &Shell) -> Result<()> {
     let scenario = Scenario::load(&host::root().join("xtask/lab/demo.sh"))?;
-    let kstrace = build_for_guest(shell)?;
-    let recording =
-        play(shell, &scenario, &scenario.versions[0], None, &[&kstrace])?.join("demo.kst");
+    let kstrace = build::kstrace(shell, Arch::Amd64)?;
+    let recording = play(shell, &scenario, &scenario.versions[0], None, &kstrace)?.join("demo.kst");
     host::step("what kstrace found");
     cmd!(shell, "{kstrace} report {recording}").quiet().run()?;
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
@@ -87,43 +89,19 @@ pub fn demo(shell: &Shell) -> Result<()> {
     Ok(())
 }
 
-pub fn probe_tests(shell: &Shell) -> Result<()> {
-    let kstrace = build_for_guest(shell)?;
-    let tests = built_executable(
-        guest_cargo(shell, "test").args(["--no-run", "--test", "probes"]),
-        "probes",
-    )?;
-    let workload =
-        built_executable(guest_cargo(shell, "build").args(["--example", "workload"]), "workload")?;
-    let scenario = Scenario::load(&host::root().join("xtask/lab/probe-tests.sh"))?;
-    play(shell, &scenario, &scenario.versions[0], None, &[&kstrace, &tests, &workload]).map(drop)
-}
-
-/// Static, since the guest's libc may be older than this machine's.
-fn guest_cargo<'a>(shell: &'a Shell, subcommand: &str) -> Cmd<'a> {
-    cmd!(shell, "cargo {subcommand} --locked --release --package kstrace --target {GUEST_TARGET}")
-        .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
-}
-
-pub fn build_for_guest(shell: &Shell) -> Result<PathBuf> {
-    ensure!(cfg!(target_arch = "x86_64"), "the lab needs an x86_64 machine");
-    host::install(shell, &["build-essential"])?;
-    host::step("building kstrace");
-    built_executable(guest_cargo(shell, "build"), "kstrace")
-}
-
-/// Runs a cargo command, and returns the executable that it built for `target`.
-pub fn built_executable(cargo: Cmd<'_>, target: &str) -> Result<PathBuf> {
-    let mut cargo =
-        std::process::Command::from(cargo.arg("--message-format=json-render-diagnostics"));
-    let output = cargo.stderr(std::process::Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "cargo could not build {target}");
-    String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
-        .filter(|message| message["target"]["name"] == target)
-        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .with_context(|| format!("cargo built no {target}"))
+fn needed_files(shell: &Shell, need: &str, kstrace: &Path) -> Result<Vec<PathBuf>> {
+    match need {
+        "embed" => Ok(vec![build::artifact(
+            cmd!(shell, "cargo build --locked --package xtask --example embed"),
+            "embed",
+        )?]),
+        "packages" => {
+            let dir = host::target_dir().join("lab/packages");
+            dist::package(shell, &[(Arch::Amd64, kstrace.to_owned())], kstrace, &dir)?;
+            host::files_under(&dir)
+        }
+        _ => bail!("a scenario can need `embed` or `packages`, and not `{need}`"),
+    }
 }
 
 /// Boots a guest into the scenario, and returns the directory of what it left.
@@ -132,13 +110,17 @@ fn play(
     scenario: &Scenario,
     version: &str,
     binaries: Option<&Path>,
-    programs: &[&Path],
+    kstrace: &Path,
 ) -> Result<PathBuf> {
+    let mut programs = vec![kstrace.to_owned()];
+    for need in &scenario.needs {
+        programs.extend(needed_files(shell, need, kstrace)?);
+    }
     let image = image::root(shell)?;
     let kubernetes = kubernetes::disk(shell, version, binaries)?;
     let out = host::target_dir().join("lab").join(format!("{}-{version}", scenario.name));
     host::step(&format!("booting {} on Kubernetes {version}", scenario.name));
-    guest::run(shell, &image, &kubernetes, &scenario.script, programs, &out)?;
+    guest::run(shell, &image, &kubernetes, &scenario.script, &programs, &out)?;
     match shell.read_file(out.join("status")).as_deref().map(str::trim) {
         Ok("0") => check_console(shell, &out).map(|()| out),
         Ok(status) => bail!("the scenario exited with {status}; see {}", out.display()),

@@ -16,18 +16,24 @@ pub struct Scenario {
     pub script: PathBuf,
     /// From a `# kubernetes:` line; never empty. Each gets a boot of its own.
     pub versions: Vec<String>,
+    /// From a `# needs:` line: what must be built for it, besides kstrace.
+    pub needs: Vec<String>,
 }
 
 impl Scenario {
     pub fn load(script: &Path) -> Result<Self> {
         let text = fs::read_to_string(script)
             .with_context(|| format!("cannot read the scenario {}", script.display()))?;
-        let listed = text.lines().find_map(|line| line.strip_prefix("# kubernetes:"));
-        let versions = listed.filter(|list| !list.trim().is_empty()).unwrap_or(DEFAULT_VERSION);
+        let listed = |label: &str| -> Vec<String> {
+            let line = text.lines().find_map(|line| line.strip_prefix(label));
+            line.unwrap_or_default().split_whitespace().map(str::to_owned).collect()
+        };
+        let versions = Some(listed("# kubernetes:")).filter(|versions| !versions.is_empty());
         Ok(Self {
             name: script.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
             script: script.canonicalize()?,
-            versions: versions.split_whitespace().map(str::to_owned).collect(),
+            versions: versions.unwrap_or_else(|| vec![DEFAULT_VERSION.to_owned()]),
+            needs: listed("# needs:"),
         })
     }
 

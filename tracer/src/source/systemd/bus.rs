@@ -114,6 +114,17 @@ impl Bus {
             .collect())
     }
 
+    /// Those that have a file. systemd unloads a unit that is disabled and idle.
+    pub async fn installed(&mut self, names: &[String]) -> Vec<String> {
+        let mut found = Vec::new();
+        for name in names {
+            if self.0.call(MANAGER_PATH, MANAGER, "GetUnitFileState", name).await.is_ok() {
+                found.push(name.clone());
+            }
+        }
+        found
+    }
+
     pub async fn unit(&mut self, name: &str) -> Result<Loaded, String> {
         let reply = self
             .0

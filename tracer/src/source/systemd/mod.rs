@@ -30,6 +30,8 @@ struct Surveyor {
     /// Those whose own dependencies have been read since they last changed.
     expanded: BTreeSet<String>,
     flag_files: BTreeMap<String, FlagFile>,
+    /// The kubelet units that have a file; asked once, since it makes systemd search its directories.
+    installed: Option<Vec<String>>,
 }
 
 pub async fn run(sink: Sink, mut nodes: NodeWatch, comm: Option<String>) {
@@ -41,6 +43,7 @@ pub async fn run(sink: Sink, mut nodes: NodeWatch, comm: Option<String>) {
         units: BTreeMap::new(),
         expanded: BTreeSet::new(),
         flag_files: BTreeMap::new(),
+        installed: None,
     };
     loop {
         let node = nodes.borrow_and_update().clone();
@@ -93,7 +96,15 @@ impl Surveyor {
         };
         let services = match own {
             Some(service) => vec![service],
-            None => bus.matching(patterns).await?,
+            None => match bus.matching(patterns).await? {
+                loaded if !loaded.is_empty() => loaded,
+                _ => {
+                    if self.installed.is_none() {
+                        self.installed = Some(bus.installed(patterns).await);
+                    }
+                    self.installed.clone().unwrap_or_default()
+                }
+            },
         };
         let mut is_settled = node.is_some();
         for service in services {

@@ -1,0 +1,15 @@
+# Puts the kernel of Debian release $2 for architecture $3, and a root to go with it, into the directory $1.
+# The packages are only unpacked, so no foreign program has to run. Runs as root.
+set -euo pipefail
+out=$1 release=$2 arch=$3
+root=$(mktemp -d /var/tmp/kstrace-root.XXXXXX)
+trap 'rm -rf --one-file-system "$root"' EXIT
+chmod 755 "$root"
+
+mmdebstrap --variant=extract --architectures="$arch" --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
+  --include="linux-image-cloud-$arch base-files busybox dash coreutils util-linux mount" "$release" "$root"
+mv "$root"/boot/vmlinuz-* "$out/vmlinuz"
+rm -rf "$root"/{boot,lib/modules,usr/lib/modules,usr/share}
+mkdir -p "$root"/{dev,proc,sys,tmp}
+(cd "$root" && find . | cpio --quiet -o -H newc) >"$out/root.cpio"
+chown -R --reference="$out" "$out"

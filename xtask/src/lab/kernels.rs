@@ -1,0 +1,108 @@
+//! The probe tests on Debian's kernels. Each guest is a kernel and a RAM disk, with no Kubernetes.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use super::guest;
+use crate::{
+    build::{self, Arch},
+    host,
+};
+
+/// Each kernel's name, the Debian release that has it, and its architecture.
+const KERNELS: [(&str, &str, Arch); 4] = [
+    ("5.10", "bullseye", Arch::Amd64),
+    ("6.1", "bookworm", Arch::Amd64),
+    ("6.12", "trixie", Arch::Amd64),
+    ("6.1-arm64", "bookworm", Arch::Arm64),
+];
+const PASSED: &str = "the probe tests exited with 0";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// [default: all]
+    #[arg(value_parser = KERNELS.map(|(name, ..)| name))]
+    pub kernels: Vec<String>,
+}
+
+/// The directory that holds `vmlinuz` and `root.cpio`; built once for each recipe.
+fn image(shell: &Shell, release: &str, arch: Arch) -> Result<PathBuf> {
+    let (recipe, cache) = (host::root().join("xtask/lab/build-kernel.sh"), host::cache_dir()?);
+    let digest = host::sha256(&shell.read_binary_file(&recipe)?);
+    let dir = cache.join(format!("{release}-{}-{}", arch.name(), &digest[..12]));
+    if !dir.exists() {
+        host::install(shell, &["mmdebstrap", "debian-archive-keyring"])?;
+        let building = tempfile::tempdir_in(&cache)?;
+        host::as_root(shell, "bash")
+            .arg(recipe)
+            .arg(building.path())
+            .args([release, arch.name()])
+            .run()?;
+        std::fs::rename(building.path(), &dir)?;
+    }
+    Ok(dir)
+}
+
+fn test(shell: &Shell, name: &str, release: &str, arch: Arch) -> Result<()> {
+    host::install(
+        shell,
+        &["cpio", if arch == Arch::Amd64 { "qemu-system-x86" } else { "qemu-system-arm" }],
+    )?;
+    let image = image(shell, release, arch)?;
+    let work = tempfile::tempdir_in(host::cache_dir()?)?;
+    let bin = shell.create_dir(work.path().join("lab"))?;
+    let tests = build::artifact(
+        build::cargo(shell, arch, "test")?.args(["--no-run", "--test", "probes"]),
+        "probes",
+    )?;
+    shell.copy_file(tests, bin.join("probes"))?;
+    shell.copy_file(
+        build::artifact(
+            build::cargo(shell, arch, "build")?.args(["--example", "workload"]),
+            "workload",
+        )?,
+        &bin,
+    )?;
+    shell.copy_file(build::kstrace(shell, arch)?, &bin)?;
+    shell.copy_file("xtask/lab/probe-tests.sh", &bin)?;
+    // The kernel unpacks one archive after another.
+    let (base, work_dir) = (image.join("root.cpio"), work.path());
+    let script = r#"cd "$0" && { cat "$1"; find lab | cpio --quiet -o -H newc; } >initrd"#;
+    cmd!(shell, "sh -c {script} {work_dir} {base}").quiet().run()?;
+
+    host::step(&format!("the probe tests on Linux {name}"));
+    let console =
+        shell.create_dir(host::target_dir().join("lab"))?.join(format!("kernel-{name}.log"));
+    let tty = if arch == Arch::Amd64 { "ttyS0" } else { "ttyAMA0" };
+    let mut qemu = guest::machine(arch);
+    qemu.args([
+        "-no-reboot",
+        "-chardev",
+        &format!("stdio,id=console,logfile={}", console.display()),
+        "-serial",
+        "chardev:console",
+    ]);
+    qemu.arg("-kernel").arg(image.join("vmlinuz")).arg("-initrd").arg(work_dir.join("initrd"));
+    qemu.args([
+        "-append",
+        &format!(
+            "console={tty} quiet panic=-1 mitigations=off rdinit=/bin/sh -- /lab/probe-tests.sh"
+        ),
+    ]);
+    let passed = guest::boot(&mut qemu, &console)?
+        && String::from_utf8_lossy(&shell.read_binary_file(&console)?).contains(PASSED);
+    ensure!(passed, "see {}", console.display());
+    Ok(())
+}
+
+pub fn run(shell: &Shell, Options { kernels }: &Options) -> Result<()> {
+    let mut chosen = KERNELS
+        .into_iter()
+        .filter(|(name, ..)| kernels.is_empty() || kernels.iter().any(|each| each == name));
+    chosen.try_for_each(|(name, release, arch)| {
+        test(shell, name, release, arch)
+            .with_context(|| format!("the probe tests failed on {name}"))
+    })
+}
