@@ -24,6 +24,7 @@ fn main() -> Result<()> {
             "open" => drop(File::open(next()?)),
             "opens" => opens(next()?.parse()?, next()?.parse()?, &next()?),
             "calls" => one_of_each(Path::new(&next()?))?,
+            "chroot" => std::os::unix::fs::chroot(next()?)?,
             "uname" => drop(rustix::system::uname()),
             "sethostname" => rustix::system::sethostname(next()?.as_bytes())?,
             "write" => fs::write(next()?, next()?)?,

@@ -9,9 +9,13 @@ mod collector;
 mod compare;
 mod event;
 mod finding;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod kubelet;
 mod lint;
 mod output;
+#[cfg(test)]
+mod properties;
 mod recording;
 mod redact;
 mod session;

@@ -60,9 +60,10 @@ pub fn as_root<'a>(shell: &'a Shell, program: impl AsRef<OsStr>) -> Cmd<'a> {
     }
 }
 
-/// Runs its arguments as root, in private mount, network and UTS namespaces.
+/// Runs its arguments as root, in private mount, network and UTS namespaces, and out of reach
+/// of this machine's own runtime and systemd.
 pub fn isolated(shell: &Shell) -> Cmd<'_> {
-    let script = r#"ip link set lo up && exec "$@""#;
+    let script = r#"mount -t tmpfs run /run && ip link set lo up && exec "$@""#;
     as_root(shell, "unshare").args(["--mount", "--net", "--uts", "sh", "-c", script, "sh"])
 }
 

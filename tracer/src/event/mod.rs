@@ -3,6 +3,7 @@
 //! These types are both the recording's and the JSON's format. Add to them with defaults; never
 //! rename or remove.
 
+mod bounds;
 mod call;
 mod cluster;
 mod health;

@@ -1,7 +1,7 @@
 //! The recording: a header, checksummed frames that are compressed one by one, and an end marker.
 //! docs/formats.md describes the bytes.
 
-mod codec;
+pub mod codec;
 mod frame;
 mod read;
 #[cfg(test)]

@@ -48,9 +48,7 @@ pub fn read(mut input: impl Read) -> Result<Trace, Error> {
         }
     };
     trace.header.clock.boot_ns = trace.header.clock.boot_ns.clamp(-TIME_LIMIT, TIME_LIMIT);
-    for event in &mut trace.events {
-        event.at_ns = event.at_ns.clamp(-TIME_LIMIT, TIME_LIMIT);
-    }
+    trace.events.iter_mut().for_each(Event::bound_times);
     trace.sort();
     Ok(trace)
 }

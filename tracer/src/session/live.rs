@@ -39,7 +39,7 @@ pub struct Live {
 }
 
 impl Live {
-    pub(super) fn open(&mut self, header: &Header) -> Inbox {
+    pub fn open(&mut self, header: &Header) -> Inbox {
         self.trace.header = header.clone();
         self.inbox.clone()
     }

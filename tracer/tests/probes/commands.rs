@@ -3,15 +3,16 @@
 use std::{
     fs,
     io::{Read, Write},
-    os::unix::fs::{MetadataExt, symlink},
+    os::unix::{
+        fs::{MetadataExt, symlink},
+        process::CommandExt,
+    },
     process::{Command, Stdio},
 };
 
 use rustix::process::Signal;
 
 use crate::support::{rig::*, *};
-
-const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\nspec: {containers: [{name: c, image: i, env: [{name: A, value: CANARY}]}]}";
 
 privileged! {
     fn the_command_keeps_its_streams_and_namespaces_and_gives_its_status() {
@@ -48,13 +49,21 @@ privileged! {
         assert_eq!(fs::read_to_string(rig.path("target")).unwrap(), "precious");
     }
 
-    fn without_capabilities_it_says_to_use_sudo() {
+    fn a_user_is_told_to_use_sudo_and_root_without_bpf_runs_on_the_other_sources() {
         let rig = Rig::new();
         let record = rig.record_command("");
-        let mut command = Command::new("setpriv");
-        command.arg("--bounding-set=-sys_admin,-bpf,-perfmon").arg(record.get_program()).args(record.get_args());
-        assert_refused(&mut command, &["needs root", "sudo"]);
+        let mut command = Command::new(rig.shared_copy("kstrace", "kstrace"));
+        assert_refused(command.args(record.get_args()).uid(65534), &["needs root", "sudo"]);
         assert!(!fs::exists(rig.path("out.kst")).unwrap());
+
+        let recorder = rig.start(rig.record_under("setpriv --bounding-set=-sys_admin,-bpf,-perfmon", ""));
+        let mut child = rig.running("say up wait");
+        eventually("the process", || !events(&rig.so_far(), "exec").is_empty());
+        drop(child.stdin.take());
+        child.wait().unwrap();
+        signal(&recorder.child, Signal::TERM);
+        let (status, said, timeline) = recorder.wait();
+        assert!(status == Some(0) && said.contains("the probes cannot run") && events(&timeline, "open").is_empty(), "{said}");
     }
 
     fn the_size_limit_ends_the_recording_cleanly() {
@@ -70,7 +79,7 @@ privileged! {
         let rig = Rig::new();
         let recorder = rig.record("");
         rig.workload("exit 3").status().unwrap();
-        eventually("the exit on disk", || !events(&export(rig.path("out.kst").as_ref()), "exit").is_empty());
+        eventually("the exit on disk", || !events(&rig.so_far(), "exit").is_empty());
         signal(&recorder.child, Signal::KILL);
         let (_, _, timeline) = recorder.wait();
         assert!(timeline["complete"] == false && timeline["runs"][0]["exit_code"] == 3);
@@ -82,10 +91,10 @@ privileged! {
         fs::write(rig.path("config"), "kind: [").unwrap();
         let recorder = rig.record("");
         let mut child = rig.running("--config=@/config --pod-manifest-path=@/m open @/config open @/m say up wait open @/m/web");
-        let recorded = |kind| !events(&export(rig.path("out.kst").as_ref()), kind).is_empty();
+        let recorded = |kind| !events(&rig.so_far(), kind).is_empty();
         eventually("the config", || recorded("config"));
         fs::create_dir(rig.path("m")).unwrap();
-        fs::write(rig.path("m/web"), POD).unwrap();
+        fs::write(rig.path("m/web"), pod("web")).unwrap();
         eventually("the manifest", || recorded("inotify"));
         writeln!(child.stdin.take().unwrap()).unwrap();
         child.wait().unwrap();
@@ -117,11 +126,11 @@ privileged! {
         let recorder = rig.record("--no-api");
         let mut workload = rig.workload("--container-runtime-endpoint=@/cri.sock wait");
         let mut child = workload.stdin(Stdio::piped()).stderr(fs::File::create(rig.path("log")).unwrap()).spawn().unwrap();
-        let source = |name: &str| list(&export(rig.path("out.kst").as_ref()), "sources").iter().find(|source| source["name"] == name).cloned();
+        let source = |name: &str| list(&rig.so_far(), "sources").iter().find(|source| source["name"] == name).cloned();
         eventually("the log being followed", || source("log").is_some_and(|log| log["available"] == true));
         let line = r#"E0102 15:04:05.000000 1 a.go:1] "Error syncing pod, skipping" err="CANARY ErrImagePull" pod="ns/web""#;
         fs::write(rig.path("log"), format!("{line}\n")).unwrap();
-        eventually("the line", || !events(&export(rig.path("out.kst").as_ref()), "log").is_empty());
+        eventually("the line", || !events(&rig.so_far(), "log").is_empty());
         assert!(source("cri").unwrap()["reason"].to_string().contains("cri.sock"));
         assert!(source("api").unwrap()["reason"].to_string().contains("--no-api"));
         drop(child.stdin.take());

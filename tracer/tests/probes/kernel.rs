@@ -1,6 +1,6 @@
 //! What the probes report of known calls.
 
-use std::{fs, io::Write, os::unix::process::CommandExt, process::Command};
+use std::{io::Write, process::Command};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -13,9 +13,7 @@ fn at_path<'v>(timeline: &'v Value, kind: &str, path: &str) -> Vec<&'v Value> {
 
 /// Runs kstrace in a UTS namespace of its own, with a script as its command.
 fn record_renames(rig: &Rig, script: &str) -> Value {
-    let record = rig.record_command("");
-    let mut command = Command::new("unshare");
-    command.arg("--uts").arg(record.get_program()).args(record.get_args());
+    let mut command = rig.record_under("unshare --uts", "");
     command
         .args(["--", "sh", "-ec", script])
         .env("W", rig.path(&rig.name))
@@ -86,9 +84,7 @@ privileged! {
 
     fn in_a_pid_namespace_both_pids_are_kept() {
         let rig = Rig::new();
-        let record = rig.record_command("");
-        let mut command = Command::new("unshare");
-        command.args(["--pid", "--fork", "--mount-proc"]).arg(record.get_program()).args(record.get_args());
+        let mut command = rig.record_under("unshare --pid --fork --mount-proc", "");
         command.args(["--", "unshare", "--pid", "--fork", &rig.path(&rig.name), "open", &rig.path("file")]);
         let (_, _, timeline) = rig.start(command).wait();
         let exec = events(&timeline, "exec")[0];
@@ -113,7 +109,7 @@ privileged! {
         stdout_of(Command::new("mkfifo").arg(rig.path("fifo")));
         let recorder = rig.record("");
         let mut child = rig.workload("open @/fifo").spawn().unwrap();
-        eventually("the hung open", || !events(&export(rig.path("out.kst").as_ref()), "call_pending").is_empty());
+        eventually("the hung open", || !events(&rig.so_far(), "call_pending").is_empty());
         let timeline = recorder.stop();
         child.kill().unwrap();
         child.wait().unwrap();
@@ -125,7 +121,7 @@ privileged! {
         let rig = Rig::new();
         let mut child = rig.running(&format!("--pod-manifest-path=@/m say up wait opens 1 {MADE} /flood open @/m/pod uname"));
         let recorder = rig.record("");
-        eventually("the config", || !events(&export(rig.path("out.kst").as_ref()), "config").is_empty());
+        eventually("the config", || !events(&rig.so_far(), "config").is_empty());
         signal(&recorder.child, Signal::STOP);
         writeln!(child.stdin.take().unwrap()).unwrap();
         child.wait().unwrap();
@@ -135,18 +131,5 @@ privileged! {
         assert!(lost > 0 && kept + lost == MADE, "{kept} kept, {lost} lost");
         assert_eq!(at_path(&timeline, "open", &rig.path("m/pod")).len(), 1);
         assert_eq!((events(&timeline, "hostname_read").len(), &timeline["runs"][0]["exit_code"]), (1, &json!(0)));
-    }
-
-    fn an_unprivileged_impostor_chooses_no_file_for_root_to_read() {
-        let rig = Rig::new();
-        fs::remove_file(rig.path(&rig.name)).unwrap();
-        fs::copy(program("examples/workload"), rig.path(&rig.name)).unwrap();
-        stdout_of(Command::new("chmod").args(["755", &rig.path("")]));
-        let recorder = rig.record("");
-        rig.workload("--pod-manifest-path=@ sleep 300ms").uid(65534).status().unwrap();
-        let timeline = recorder.stop();
-        assert_eq!(events(&timeline, "exec")[0]["privileged"], false);
-        assert!(events(&timeline, "config").is_empty() && events(&timeline, "inotify").is_empty());
-        assert!(timeline["sources"].to_string().contains("lacks CAP_SYS_ADMIN"));
     }
 }

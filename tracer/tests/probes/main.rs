@@ -12,6 +12,8 @@ macro_rules! privileged {
 }
 
 mod commands;
+mod faults;
+mod guards;
 mod kernel;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,8 +1,9 @@
 //! A recorder and a workload with a name of its own, so that nothing else is traced.
 
 use std::{
+    fs,
     io::{BufRead, BufReader, Read},
-    os::unix::fs::symlink,
+    os::unix::fs::{PermissionsExt, symlink},
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::atomic::{AtomicU32, Ordering},
@@ -72,6 +73,27 @@ impl Rig {
         command
     }
 
+    /// The recorder as the command of another, such as `unshare`.
+    pub fn record_under(&self, wrapper: &str, flags: &str) -> Command {
+        let (words, record) = (self.words(wrapper), self.record_command(flags));
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).arg(record.get_program()).args(record.get_args());
+        command
+    }
+
+    /// A copy of a program that any user can run.
+    pub fn shared_copy(&self, relative: &str, name: &str) -> String {
+        let _ = fs::remove_file(self.path(name));
+        fs::copy(program(relative), self.path(name)).unwrap();
+        fs::set_permissions(&self.dir, fs::Permissions::from_mode(0o755)).unwrap();
+        self.path(name)
+    }
+
+    /// What has reached the disk.
+    pub fn so_far(&self) -> Value {
+        export(self.path("out.kst").as_ref())
+    }
+
     pub fn record(&self, flags: &str) -> Recorder {
         self.start(self.record_command(flags))
     }
@@ -94,6 +116,12 @@ impl Rig {
 }
 
 impl Recorder {
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
+    }
+
     pub fn stop(self) -> Value {
         signal(&self.child, Signal::TERM);
         let (status, _, timeline) = self.wait();
@@ -113,6 +141,18 @@ impl Drop for Recorder {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+pub fn pod(name: &str) -> String {
+    format!(
+        "apiVersion: v1\nkind: Pod\nmetadata: {{name: {name}}}\nspec: {{containers: [{{name: c, image: i, env: [{{name: A, value: CANARY}}]}}]}}"
+    )
+}
+
+pub fn kubeconfig(server: &str) -> String {
+    format!(
+        "current-context: c\ncontexts: [{{name: c, context: {{cluster: c, user: u}}}}]\nclusters: [{{name: c, cluster: {{server: '{server}'}}}}]\nusers: [{{name: u, user: {{token: CANARY}}}}]"
+    )
 }
 
 /// Waits for something that another process brings about.

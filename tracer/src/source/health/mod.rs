@@ -1,7 +1,7 @@
 //! Times health endpoints: the kubelet's, its static pods', its API server's, and any named by hand.
 
 mod pace;
-mod poller;
+pub mod poller;
 #[cfg(test)]
 mod tests;
 

@@ -34,7 +34,7 @@ pub struct Poller {
 
 /// The `[+]name ok` and `[-]name failed` lines of a Kubernetes health answer. The reasons stay out:
 /// they are free text.
-fn parse_checks(body: &[u8]) -> Vec<Check> {
+pub fn parse_checks(body: &[u8]) -> Vec<Check> {
     let check = |line: &str| {
         let ok = line.starts_with("[+]");
         let name = line.strip_prefix(if ok { "[+]" } else { "[-]" })?.split(' ').next()?;
@@ -57,7 +57,7 @@ impl Poller {
         }
     }
 
-    pub async fn run(mut self, mut target: watch::Receiver<Target>) {
+    pub(super) async fn run(mut self, mut target: watch::Receiver<Target>) {
         let mut current = target.borrow_and_update().clone();
         let mut pace = Pace::new(clock::now(), current.started_ns.is_some());
         loop {

@@ -1,13 +1,19 @@
 //! Loads the probes, and attaches one pair of tracepoints for each syscall.
 
-use std::path::Path;
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    path::Path,
+};
 
 use aya::{
     Ebpf, EbpfLoader,
-    programs::{ProgramError, RawTracePoint, TracePoint, trace_point::TracePointLink},
+    programs::{ProgramError, RawTracePoint, TracePoint},
 };
 
-use super::preflight::{self, Error};
+use super::{
+    preflight::{self, Error},
+    tracepoint,
+};
 use crate::{kubelet::paths, source::procfs};
 
 /// A syscall's tracepoint name and its entry program. Those that a kernel lacks are left out:
@@ -38,7 +44,7 @@ const CLOCK_SYSCALLS: [&str; 4] = ["settimeofday", "clock_settime", "adjtimex", 
 /// Dropping them detaches.
 pub struct Attached {
     pub probes: Ebpf,
-    links: Vec<TracePointLink>,
+    links: Vec<OwnedFd>,
 }
 
 impl Drop for Attached {
@@ -83,15 +89,15 @@ pub fn load() -> Result<Attached, Error> {
     Ok(Attached { probes, links })
 }
 
-fn attach_syscalls(probes: &mut Ebpf, tracefs: &Path) -> Result<Vec<TracePointLink>, Error> {
+fn attach_syscalls(probes: &mut Ebpf, tracefs: &Path) -> Result<Vec<OwnedFd>, Error> {
     let mut links = Vec::new();
-    let mut attach = |program: &str, tracepoint: String| {
+    let mut attach = |program: &str, name: String| {
         with_program(probes, program, |program: &mut TracePoint| {
             if program.fd().is_err() {
                 program.load()?;
             }
-            let link = program.attach("syscalls", &tracepoint)?;
-            program.take_link(link).map(|link| links.push(link))
+            links.push(tracepoint::attach(program.fd()?.as_fd(), tracefs, &name)?);
+            Ok(())
         })
     };
     let exists =

@@ -8,6 +8,7 @@ mod maps;
 pub mod preflight;
 mod processes;
 mod self_test;
+mod tracepoint;
 
 use std::{
     fs::File,
