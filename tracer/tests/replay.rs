@@ -190,7 +190,7 @@ fn finding_has(finding: &Value, word: &str) -> bool {
             finding["lost_ns"].as_f64().is_some_and(|lost_ns| is_close(lost_ns / 1e9, seconds))
         }
         ("says", phrase) => text(&finding["summary"]).contains(&phrase.replace('+', " ")),
-        (field, value) => text(finding.get(field).unwrap_or(&finding["subjects"][field])) == value,
+        (field, value) => text(finding["subjects"].get(field).unwrap_or(&finding[field])) == value,
     }
 }
 

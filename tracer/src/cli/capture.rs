@@ -156,7 +156,11 @@ pub fn attach(output: Option<PathBuf>, capture: Capture) -> Result<u8> {
         print_lines(&mut live, &session, &stopper)
     };
     let finished = finish(session, &stopper);
-    live.update(|_| {});
+    // The sources hand over their last events only as the session finishes.
+    let last_lines = event_lines(&mut live);
+    let shown = shown.and_then(|()| {
+        if has_terminal { Ok(()) } else { print(last_lines.into_iter().chain([String::new()])) }
+    });
     let analyses = Analysis::each(&live.trace, None);
     let saved = json_path
         .map_or(Ok(()), |path| output_file::write(&path, force, |out| json::write(out, &analyses)));
@@ -165,28 +169,41 @@ pub fn attach(output: Option<PathBuf>, capture: Capture) -> Result<u8> {
     saved.and(printed).map(|()| status)
 }
 
-/// The live view for a pipe: each event but the polling, and each warning once.
+/// Takes in what has arrived, and describes all but the polling.
+fn event_lines(live: &mut Live) -> Vec<String> {
+    let (start_ns, mut lines) = (live.trace.header.clock.boot_ns, Vec::new());
+    live.update(|event| {
+        lines.extend((!event.is_polling()).then(|| describe::timed(event, start_ns)))
+    });
+    lines
+}
+
+fn print(lines: impl IntoIterator<Item = String>) -> io::Result<()> {
+    let text: String = lines.into_iter().map(|line| printable(&line).into_owned() + "\n").collect();
+    io::stdout().write_all(text.as_bytes())
+}
+
+/// The live view for a pipe: each event but the polling, each warning once, and each finished start's verdict.
 fn print_lines(live: &mut Live, session: &Session, stopper: &Stopper) -> io::Result<()> {
-    let start_ns = live.trace.header.clock.boot_ns;
-    let mut announced = BTreeSet::new();
-    loop {
-        let is_last = stopper.wait(POLL_INTERVAL).is_some() || session.has_ended();
-        let mut lines = Vec::new();
-        live.update(|event| {
-            lines.extend((!event.is_polling()).then(|| describe::timed(event, start_ns)))
-        });
+    let (mut warned, mut finished) = (BTreeSet::new(), BTreeSet::new());
+    while stopper.wait(POLL_INTERVAL).is_none() && !session.has_ended() {
+        let mut lines = event_lines(live);
         stopper.look_for_milestone(&live.trace);
-        let analyses = Analysis::each(&live.trace, Some(clock::now()));
-        for finding in analyses.iter().flat_map(Analysis::warnings) {
-            if announced.insert((finding.id, finding.evidence.first().map(|event| event.id))) {
-                lines.push(format!("{}: {}", summary::finding_title(finding), finding.summary));
+        for analysis in Analysis::each(&live.trace, Some(clock::now())) {
+            for finding in analysis.warnings() {
+                if warned.insert((finding.id, finding.evidence.first().map(|event| event.id))) {
+                    lines.push(format!("{}: {}", summary::finding_title(finding), finding.summary));
+                }
+            }
+            if analysis
+                .path
+                .reached
+                .is_some_and(|(_, at_ns)| finished.insert((analysis.timeline.node, at_ns)))
+            {
+                lines.push(analysis.verdict);
             }
         }
-        lines.extend(is_last.then(String::new));
-        let text: String = lines.iter().map(|line| printable(line).into_owned() + "\n").collect();
-        io::stdout().write_all(text.as_bytes())?;
-        if is_last {
-            return Ok(());
-        }
+        print(lines)?;
     }
+    Ok(())
 }

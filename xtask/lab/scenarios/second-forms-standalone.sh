@@ -34,7 +34,8 @@ mkdir /run/tree && touch /run/tree/{1..400}
 ln -s "$(command -v tail)" /run/log-shipper
 systemd-run -q -u shipper /run/log-shipper -f /run/tree/{1..400}
 sleep 2
-sysctl -qw fs.inotify.max_user_watches=400
+# A few are left, since systemd needs some to restart a unit.
+sysctl -qw fs.inotify.max_user_watches=$(($(cat /proc/[0-9]*/fdinfo/* 2>/dev/null | grep -c ^inotify) + 10))
 free_watches() { sysctl -qw "fs.inotify.max_user_watches=$watches"; }
 record second-inotify-watches
 restart_loop free_watches
