@@ -6,8 +6,10 @@ root=$(mktemp -d /var/tmp/kstrace-root.XXXXXX)
 trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
 
+# Without the security archive, which drops the files of a release that is past its support.
 mmdebstrap --variant=extract --architectures="$arch" --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
-  --include="linux-image-cloud-$arch base-files busybox dash coreutils util-linux mount" "$release" "$root"
+  --include="linux-image-cloud-$arch base-files busybox dash coreutils util-linux mount" "$release" "$root" \
+  http://deb.debian.org/debian
 mv "$root"/boot/vmlinuz-* "$out/vmlinuz"
 rm -rf "$root"/{boot,lib/modules,usr/lib/modules,usr/share}
 mkdir -p "$root"/{dev,proc,sys,tmp}

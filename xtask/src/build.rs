@@ -29,9 +29,8 @@ pub fn cargo<'a>(shell: &'a Shell, arch: Arch, subcommand: &str) -> Result<Cmd<'
     ensure!(cfg!(target_arch = "x86_64"), "this task needs an x86_64 machine");
     host::install(shell, &["build-essential"])?;
     let target = format!("{}-unknown-linux-gnu", arch.machine());
-    let cargo =
-        cmd!(shell, "cargo {subcommand} --locked --release --package kstrace --target {target}")
-            .env("RUSTFLAGS", "-Ctarget-feature=+crt-static");
+    let cargo = cmd!(shell, "cargo {subcommand} --locked --package kstrace --target {target}")
+        .env("RUSTFLAGS", "-Ctarget-feature=+crt-static");
     if arch == Arch::Amd64 {
         return Ok(cargo);
     }
@@ -49,7 +48,7 @@ pub fn cargo<'a>(shell: &'a Shell, arch: Arch, subcommand: &str) -> Result<Cmd<'
 
 pub fn kstrace(shell: &Shell, arch: Arch) -> Result<PathBuf> {
     host::step(&format!("building kstrace for {}", arch.name()));
-    artifact(cargo(shell, arch, "build")?, "kstrace")
+    artifact(cargo(shell, arch, "build")?.arg("--release"), "kstrace")
 }
 
 /// Runs a cargo command, and returns the program or the shared library that it built for `target`.

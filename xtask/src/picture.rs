@@ -7,7 +7,7 @@ use xshell::{Shell, cmd};
 
 use crate::{build, host};
 
-const RECORDING: &str = "tracer/tests/recordings/readyz-lost.kst";
+const RECORDING: &str = "tracer/tests/recordings/boot-two-faults.kst";
 const PICTURE: &str = "docs/tui.svg";
 
 pub fn draw(shell: &Shell) -> Result<()> {
@@ -25,7 +25,7 @@ pub fn draw(shell: &Shell) -> Result<()> {
             .quiet()
     };
     tmux()
-        .args(["new-session", "-d", "-x", "110", "-y", "20"])
+        .args(["new-session", "-d", "-x", "110", "-y", "23"])
         .arg(kstrace)
         .args(["view", RECORDING])
         .run()?;

@@ -88,9 +88,11 @@ pub fn diff(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
             .iter()
             .try_for_each(|flaw| page.line(5, &format!("The recording is {flaw}.")))?;
     }
-    if !diff.shared_findings.is_empty() {
+    let delays: Vec<_> =
+        diff.shared_findings.iter().filter(|each| each.lost.delta_ns.is_some()).collect();
+    if !delays.is_empty() {
         moved_heading(&mut page, "Time lost to findings of both")?;
-        diff.shared_findings.iter().try_for_each(|each| moved(&mut page, &each.lost, each.id))?;
+        delays.iter().try_for_each(|each| moved(&mut page, &each.lost, each.id))?;
     }
     moved_heading(&mut page, "Milestones, from the first exec")?;
     diff.milestones.iter().try_for_each(|each| moved(&mut page, &each.moved, &each.name))?;

@@ -5,6 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
 use aho_corasick::{AhoCorasick, BuildError};
 
 use crate::{
+    analysis::Analysis,
     event::{Event, Kind},
     kubelet::paths,
     recording::Trace,
@@ -185,6 +186,15 @@ impl Names {
         let mut names = Self::default();
         names.add("id", &trace.header.boot_id);
         trace.events.iter().for_each(|event| names.learn_hosts(event));
+        // Without the probes, a standalone kubelet's name shows only at the end of its pods' names.
+        for analysis in Analysis::each(trace, None) {
+            analysis
+                .timeline
+                .runs
+                .iter()
+                .filter_map(|run| run.node_name.as_deref())
+                .for_each(|name| names.add_host(name));
+        }
         let nodes: Vec<String> = names.stand_ins.keys().cloned().collect();
         let mut logs_dir = "/var/log/pods";
         for event in &trace.events {

@@ -15,6 +15,32 @@ pub const PATH: &str = "/etc/passwd";
 
 pub const MARKER: &str = "/kstrace-bench-marker";
 
+/// On a machine with slow syscalls, one thread cannot keep this up.
+const SHARED_FROM_RATE: u32 = 100_000;
+
+fn make(call: Option<usize>, count: u32, rate: u32) -> io::Result<()> {
+    // A paced load comes in bursts, as a kubelet's does: one each millisecond at most.
+    let burst = if rate == 0 { count } else { (rate / 1000).max(10) }.max(1);
+    let began = Instant::now();
+    for done in (0..count).step_by(burst as usize) {
+        if rate > 0 {
+            thread::sleep(
+                (Duration::from_secs(done.into()) / rate).saturating_sub(began.elapsed()),
+            );
+        }
+        let mut left = burst.min(count - done);
+        while left > 0 {
+            left -= 1;
+            match call {
+                Some(0) => drop(File::open(PATH)?),
+                Some(1) => drop(File::open(MARKER)),
+                _ => drop(std::hint::black_box(std::os::unix::process::parent_id())),
+            }
+        }
+    }
+    Ok(())
+}
+
 pub fn serve() -> Result<()> {
     for order in io::stdin().lines() {
         let order = order?;
@@ -22,25 +48,16 @@ pub fn serve() -> Result<()> {
             bail!("no such order: {order}")
         };
         let (count, rate): (u32, u32) = (count.parse()?, rate.parse()?);
-        // A paced load comes in bursts, as a kubelet's does: one each millisecond at most.
-        let burst = if rate == 0 { count } else { (rate / 1000).max(10) }.max(1);
         let call = ["open", "missing", "getppid"].iter().position(|name| *name == call);
         let began = Instant::now();
-        for done in (0..count).step_by(burst as usize) {
-            if rate > 0 {
-                thread::sleep(
-                    (Duration::from_secs(done.into()) / rate).saturating_sub(began.elapsed()),
-                );
-            }
-            let mut left = burst.min(count - done);
-            while left > 0 {
-                left -= 1;
-                match call {
-                    Some(0) => drop(File::open(PATH)?),
-                    Some(1) => drop(File::open(MARKER)),
-                    _ => drop(std::hint::black_box(std::os::unix::process::parent_id())),
-                }
-            }
+        if rate >= SHARED_FROM_RATE {
+            let half = || make(call, count / 2, rate / 2);
+            thread::scope(|scope| {
+                let other = scope.spawn(half);
+                half().and(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })?;
+        } else {
+            make(call, count, rate)?;
         }
         println!("{}", began.elapsed().as_nanos() as f64 / f64::from(count.max(1)));
     }

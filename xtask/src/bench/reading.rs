@@ -1,4 +1,4 @@
-//! `report` and the TUI on large recordings.
+//! `stats`, `report` and the TUI on large recordings.
 
 use std::{
     fs::File,
@@ -25,8 +25,29 @@ use crate::host;
 /// Each view's number, and a key that changes what it shows.
 const KEYS: &str = "1+-+-7+-+-3+-+-6jkjk2?x?x5jkjk4jkjkGgGg";
 
+/// Links to the lab's `kubeadm init`, which is among its largest recordings.
+fn stats(bench: &Bench, table: &mut Table) -> Result<()> {
+    let dir = bench.path("boots");
+    std::fs::create_dir(&dir)?;
+    for number in 0..1000 {
+        std::os::unix::fs::symlink(
+            host::root().join("tracer/tests/recordings/kubeadm-init.kst"),
+            dir.join(number.to_string()),
+        )?;
+    }
+    let began = Instant::now();
+    ensure!(
+        Command::new(&bench.kstrace).arg("stats").arg(dir).output()?.status.success(),
+        "stats failed"
+    );
+    let seconds = began.elapsed().as_secs_f64();
+    table.target("`stats` on 1,000 boots", format!("{seconds:.1} s"), "20 s", seconds < 20.0);
+    Ok(())
+}
+
 pub fn measure(bench: &Bench, recordings: &[PathBuf; 2], table: &mut Table) -> Result<()> {
-    host::step("report and the TUI");
+    host::step("stats, report and the TUI");
+    stats(bench, table)?;
     let report = |recording: &PathBuf| -> Result<f64> {
         let began = Instant::now();
         ensure!(

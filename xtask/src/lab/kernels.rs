@@ -53,6 +53,7 @@ fn test(shell: &Shell, name: &str, release: &str, arch: Arch) -> Result<()> {
     let image = image(shell, release, arch)?;
     let work = tempfile::tempdir_in(host::cache_dir()?)?;
     let bin = shell.create_dir(work.path().join("lab"))?;
+    // Only kstrace is optimised: the tests' own dependencies would double the build.
     let tests = build::artifact(
         build::cargo(shell, arch, "test")?.args(["--no-run", "--test", "probes"]),
         "probes",
