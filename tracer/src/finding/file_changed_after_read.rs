@@ -9,8 +9,10 @@ use crate::{
 
 rule!("file-changed-after-read", Kernel & Files);
 
-/// A restart within this time of a change belongs to it, as in `kubeadm init`.
+/// A restart within this time of a change belongs to it.
 const RESTART_FOLLOWS: Nanos = 10 * SECOND;
+/// The same for a kubeconfig that has done its work, as when `kubeadm init` swaps it and restarts the kubelet.
+const RESTART_FOLLOWS_HANDOVER: Nanos = 60 * SECOND;
 
 type Version<'a> = (&'a Event, &'a FileState);
 
@@ -47,7 +49,7 @@ fn read_once<'a>(
     run: &Run<'a>,
     versions: &[Version<'a>],
 ) -> Option<Finding<'a>> {
-    let (first_seen, FileState { path, .. }) = versions.first()?;
+    let (first_seen, FileState { path, role, .. }) = versions.first()?;
     let opens = run
         .calls_on(path)
         .filter(|(event, call)| matches!(event.kind, Kind::Open(_)) && call.succeeded());
@@ -71,10 +73,15 @@ fn read_once<'a>(
     let writer = timeline.host.writer_of(path, event.at_ns);
     let is_own = writer.is_some_and(|(written, _)| written.pid == Some(run.pid));
     let stale_ns = run.end_ns - event.at_ns;
-    if is_own
-        || stale_ns < if run.exit.is_some() { RESTART_FOLLOWS } else { SETTLED }
-        || timeline.has_gap(event.at_ns, run.end_ns)
-    {
+    let is_handover = *role == FileRole::Kubeconfig
+        && run.at(RunStep::Registered).is_some_and(|at_ns| at_ns < event.at_ns);
+    let tolerated_ns = match run.exit {
+        Some(_) if is_handover => RESTART_FOLLOWS_HANDOVER,
+        Some(_) => RESTART_FOLLOWS,
+
+        None => SETTLED,
+    };
+    if is_own || stale_ns < tolerated_ns || timeline.has_gap(event.at_ns, run.end_ns) {
         return None;
     }
     Some(Finding {

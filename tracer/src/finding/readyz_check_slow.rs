@@ -2,7 +2,7 @@
 
 use super::{Finding, Link, Severity, WARNING_DELAY, rule};
 use crate::{
-    event::{Answer, Event, Nanos, ProbeRole, ProbeState, SECOND},
+    event::{Answer, Event, Kind, Nanos, ProbeRole, ProbeState, SECOND},
     kubelet::manifest::API_SERVER,
     text::duration,
     timeline::{Probe, Timeline},
@@ -130,8 +130,12 @@ impl<'a> Outage<'_, 'a> {
         let is_blip = self.probe.target.role == ProbeRole::Pod
             && name != API_SERVER
             && to_ns - from_ns < POD_TOLERANCE;
+        // On a starved node, one slow answer and the pause after it can fill the whole delay.
+        let is_one_answer = self.ready.is_some_and(|ready| {
+            matches!(&ready.kind, Kind::ProbeState(state) if state.previous_ns.is_some_and(|previous_ns| previous_ns < first.at_ns))
+        });
         Some(Finding {
-            severity: if is_blip { Severity::Info } else { finding.severity },
+            severity: if is_blip || is_one_answer { Severity::Info } else { finding.severity },
             cause: format!("{name} lost its readiness when {why}"),
             summary: format!(
                 "{name} ({}) had been ready, and then was not for {}: {why}.",

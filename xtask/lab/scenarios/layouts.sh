@@ -34,7 +34,7 @@ layout() {
 embedded() { echo "-E LD_PRELOAD=/lab/bin/libembed.so -E EMBED_AS=$1"; }
 
 put "$KUBELET_CONFIG" "$base" "staticPodPath: $MANIFESTS"
-kubeadm_flags=("--config=$KUBELET_CONFIG" --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf)
+kubeadm_flags=("--config=$KUBELET_CONFIG" --kubeconfig=/etc/kubernetes/kubelet.conf)
 link /usr/bin/kubelet
 layout kubeadm $MANIFESTS /usr/bin/kubelet "${kubeadm_flags[@]}"
 
