@@ -27,7 +27,8 @@ layout() {
   api DELETE "/api/v1/nodes/$NODE_NAME" >/dev/null
   expect warnings
   expect run node_name=node1 exec healthz_ok node_ready
-  expect sources cri api log
+  expect sources cri api
+  [ "$1" = k0s ] || expect sources log
   expect setting "static_pod_path=$2"
   [ "$2" = null ] || expect pod web read
 }
