@@ -28,10 +28,16 @@ fn every_released_format_opens_whole() {
     let fixture = |name| recording("../formats").join(name);
     let written: serde_json::Value =
         serde_json::from_slice(&fs::read(fixture("schema-1.json")).unwrap()).unwrap();
-        for (name, count, of_second_kubelet) in [("format-1-boot.kst", 2372, 0), ("format-1-two-kubelets.kst", 5013, 3023)] {
+    for (name, count, of_second_kubelet) in
+        [("format-1-boot.kst", 2372, 0), ("format-1-two-kubelets.kst", 5013, 3023)]
+    {
         let read = export(&fixture(name));
         let events = list(&read, "events");
-        assert_eq!((events.len(), events.iter().filter(|event| event["node"] == 1).count()), (count, of_second_kubelet), "{name}");
+        assert_eq!(
+            (events.len(), events.iter().filter(|event| event["node"] == 1).count()),
+            (count, of_second_kubelet),
+            "{name}"
+        );
     }
     for name in ["format-1.kst", "schema-1.json"] {
         let read = export(&fixture(name));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{host, probes};
+use crate::host;
 
 /// Named as Debian and OCI name them.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -35,15 +35,8 @@ pub fn cargo<'a>(shell: &'a Shell, arch: Arch, subcommand: &str) -> Result<Cmd<'
         return Ok(cargo);
     }
     host::install(shell, &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
-    let cargo = cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
-    if cmd!(shell, "rustup target add {target}").quiet().ignore_stderr().run().is_ok() {
-        return Ok(cargo);
-    }
-    // Where rustup cannot fetch the standard library, it is built from its source.
-    Ok(cargo
-        .arg("-Zbuild-std")
-        .env("RUSTC_BOOTSTRAP", "1")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", probes::rust_source(shell)?))
+    cmd!(shell, "rustup target add {target}").quiet().run()?;
+    Ok(cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc"))
 }
 
 pub fn kstrace(shell: &Shell, arch: Arch) -> Result<PathBuf> {

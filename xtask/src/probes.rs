@@ -53,7 +53,7 @@ pub fn rebuild(shell: &Shell) -> Result<()> {
     Ok(shell.write_file(STAMP, stamp()?)?)
 }
 
-pub fn rust_source(shell: &Shell) -> Result<PathBuf> {
+fn rust_source(shell: &Shell) -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
     let sysroot = PathBuf::from(cmd!(shell, "rustc --print sysroot").read()?);
     let conda = host::cache_dir()?.join("rust-source");

@@ -15,6 +15,8 @@ if ! has_rebooted; then
   reach "kstrace is recording" 60 grep -q recording /run/stderr
   systemctl start kubelet
   reach "the kubelet is healthy" 120 kubelet_healthy
+  # The kubelet does not sync its own new certificate.
+  sync
   static_pod last >"$MANIFESTS/last.yaml"
   sleep 1.5
   echo b >/proc/sysrq-trigger
@@ -25,7 +27,7 @@ kstrace export /var/power-cut.kst | jq -e '.complete == false and any(.events[];
   fail "the power cut took more than the last second"
 rm -f "$MANIFESTS/last.yaml"
 reach "the boot is recorded" 240 sh -c 'kstrace report | grep -q "started after\|was up after"'
-systemctl stop kstrace
+
 kstrace boots
 mapfile -t files < <(dpkg -L kstrace | grep kstrace)
 dpkg --purge kstrace >/dev/null || fail "the package was not removed"

@@ -91,7 +91,12 @@ pub fn run(
             "the guest's kernel locked up {boots} times; see {}",
             console.display()
         );
-        host::step("the guest's kernel locked up; booting it again");
+        let kept = console.with_extension(boots.to_string());
+        fs::copy(&console, &kept)?;
+        host::step(&format!(
+            "the guest's kernel locked up (see {}); booting it again",
+            kept.display()
+        ));
         boots += 1;
     }
     Ok(cmd!(shell, "tar --extract --touch --no-same-owner --file {out_disk} --directory {out}")
