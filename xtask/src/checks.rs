@@ -62,7 +62,7 @@ fn probe_tests(shell: &Shell) -> Result<()> {
         host::step("this kernel cannot run the probes, so the guest's will");
         return lab::kernels::run(
             shell,
-            &lab::kernels::Options { kernels: vec!["6.1".to_owned()] },
+            &lab::kernels::Options { kernels: vec!["6.1".to_owned()], kstrace: None },
         );
     }
     let tests = test_program(shell, "probes")?;

@@ -11,7 +11,7 @@ mod write;
 use std::collections::BTreeMap;
 
 pub use self::{read::read, write::Writer};
-use crate::event::{ClockAnchor, Event, Kind, NodeId, vocabulary};
+use crate::event::{ClockAnchor, Event, Kind, Nanos, NodeId, vocabulary};
 
 const MAGIC: &[u8; 8] = b"KSTRACE\0";
 pub const FORMAT_VERSION: u32 = 1;
@@ -59,9 +59,17 @@ impl Trace {
     /// Sources deliver a little out of order, and what is inferred can lie far back.
     pub fn sort(&mut self) {
         let key = |event: &Event| (event.at_ns, event.id);
-        // Sorting keys moves each event once, and needs no second copy of them.
-        if !self.events.is_sorted_by_key(key) {
-            self.events.sort_by_cached_key(key);
+        let mut latest = (Nanos::MIN, 0);
+        let is_late = |event: &mut Event| {
+            latest = latest.max(key(event));
+            key(event) < latest
+        };
+        let mut late: Vec<Event> = self.events.extract_if(.., is_late).collect();
+        if !late.is_empty() {
+            late.sort_by_cached_key(key);
+            // A stable sort merges two sorted runs in linear time.
+            self.events.append(&mut late);
+            self.events.sort_by_key(key);
         }
     }
 }

@@ -18,6 +18,7 @@ if ! has_rebooted; then
   # The kubelet does not sync its own new certificate.
   sync
   static_pod last >"$MANIFESTS/last.yaml"
+  sync "$MANIFESTS/last.yaml"
   sleep 1.5
   echo b >/proc/sysrq-trigger
   sleep 60
@@ -25,8 +26,8 @@ fi
 
 kstrace export /var/power-cut.kst | jq -e '.complete == false and any(.events[]; .pod.name == "last")' >/dev/null ||
   fail "the power cut took more than the last second"
-rm -f "$MANIFESTS/last.yaml"
-reach "the boot is recorded" 240 sh -c 'kstrace report | grep -q "started after\|was up after"'
+
+reach "the boot is recorded" 240 sh -c 'kstrace report | grep -q "pods* started after"'
 
 kstrace boots
 mapfile -t files < <(dpkg -L kstrace | grep kstrace)

@@ -25,6 +25,9 @@ pub struct Options {
     /// [default: all]
     #[arg(value_parser = KERNELS.map(|(name, ..)| name))]
     pub kernels: Vec<String>,
+    /// Test this static kstrace instead of building one
+    #[arg(long, value_name = "FILE", requires = "kernels")]
+    pub kstrace: Option<PathBuf>,
 }
 
 /// The directory that holds `vmlinuz` and `root.cpio`; built once for each recipe.
@@ -45,7 +48,13 @@ fn image(shell: &Shell, release: &str, arch: Arch) -> Result<PathBuf> {
     Ok(dir)
 }
 
-fn test(shell: &Shell, name: &str, release: &str, arch: Arch) -> Result<()> {
+fn test(
+    shell: &Shell,
+    name: &str,
+    release: &str,
+    arch: Arch,
+    kstrace: Option<PathBuf>,
+) -> Result<()> {
     host::install(
         shell,
         &["cpio", if arch == Arch::Amd64 { "qemu-system-x86" } else { "qemu-system-arm" }],
@@ -66,7 +75,8 @@ fn test(shell: &Shell, name: &str, release: &str, arch: Arch) -> Result<()> {
         )?,
         &bin,
     )?;
-    shell.copy_file(build::kstrace(shell, arch)?, &bin)?;
+    shell
+        .copy_file(kstrace.map_or_else(|| build::kstrace(shell, arch), Ok)?, bin.join("kstrace"))?;
     shell.copy_file("xtask/lab/probe-tests.sh", &bin)?;
     // The kernel unpacks one archive after another.
     let (base, work_dir) = (image.join("root.cpio"), work.path());
@@ -98,12 +108,12 @@ fn test(shell: &Shell, name: &str, release: &str, arch: Arch) -> Result<()> {
     Ok(())
 }
 
-pub fn run(shell: &Shell, Options { kernels }: &Options) -> Result<()> {
+pub fn run(shell: &Shell, Options { kernels, kstrace }: &Options) -> Result<()> {
     let mut chosen = KERNELS
         .into_iter()
         .filter(|(name, ..)| kernels.is_empty() || kernels.iter().any(|each| each == name));
     chosen.try_for_each(|(name, release, arch)| {
-        test(shell, name, release, arch)
+        test(shell, name, release, arch, kstrace.clone())
             .with_context(|| format!("the probe tests failed on {name}"))
     })
 }

@@ -10,10 +10,14 @@ use std::{
 };
 
 use super::{Lines, MAX_LINE_BYTES, Reader};
-use crate::{kubelet::files::Root, source::clock};
+use crate::{
+    kubelet::files::Root,
+    source::{clock, discovery::Kubelet},
+};
 
 /// Lines carry their own times, so this delays only the live view.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const SETTLED_INTERVAL: Duration = Duration::from_secs(1);
 const BYTES_PER_POLL: u64 = 4 << 20;
 
 #[derive(Default)]
@@ -51,7 +55,7 @@ impl Tail {
     }
 }
 
-pub async fn follow(reader: Reader, root: Arc<Root>, path: PathBuf) {
+pub async fn follow(reader: Reader, root: Arc<Root>, path: PathBuf, kubelet: Kubelet) {
     let (mut tail, mut lines) = (Tail::default(), Lines::default());
     loop {
         let read = tail.read(&root, &path).map(|bytes| {
@@ -63,7 +67,8 @@ pub async fn follow(reader: Reader, root: Arc<Root>, path: PathBuf) {
         reader
             .sink
             .status(read.map_err(|error| format!("cannot read {}: {error}", path.display())));
-        tokio::time::sleep(POLL_INTERVAL).await;
+        tokio::time::sleep(if kubelet.is_starting() { POLL_INTERVAL } else { SETTLED_INTERVAL })
+            .await;
     }
 }
 

@@ -138,7 +138,7 @@ pub async fn run(
             match place {
                 Ok(Place::Journal) => drop(task.spawn_local(journal::follow(reader, node.clone()))),
                 Ok(Place::File(root, path)) => {
-                    drop(task.spawn_local(file::follow(reader, root, path)))
+                    drop(task.spawn_local(file::follow(reader, root, path, node.kubelet.clone())))
                 }
                 Err(reason) => sink.status(Err(reason)),
             }
