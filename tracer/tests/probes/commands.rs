@@ -56,7 +56,8 @@ privileged! {
         assert_refused(command.args(record.get_args()).uid(65534), &["needs root", "sudo"]);
         assert!(!fs::exists(rig.path("out.kst")).unwrap());
 
-        let recorder = rig.start(rig.record_under("setpriv --bounding-set=-sys_admin,-bpf,-perfmon", ""));
+        // An older setpriv knows CAP_PERFMON and CAP_BPF only by number.
+        let recorder = rig.start(rig.record_under("setpriv --bounding-set=-sys_admin,-cap_38,-cap_39", ""));
         let mut child = rig.running("say up wait");
         eventually("the process", || !events(&rig.so_far(), "exec").is_empty());
         drop(child.stdin.take());

@@ -43,7 +43,8 @@ ctr -n k8s.io images import /lab/bin/kstrace-*.oci.tar >/dev/null || fail "the i
 image=$(awk '/image:/ { print $2 }' /lab/bin/daemonset.yaml)
 reach "the API server is ready" 300 api_ready
 export KUBECONFIG=/etc/kubernetes/admin.conf
-systemd-run -q /k8s/kube-controller-manager --kubeconfig=$KUBECONFIG --leader-elect=false --controllers=daemonset,serviceaccount
+systemd-run -q /k8s/kube-controller-manager --kubeconfig=$KUBECONFIG --leader-elect=false \
+  --controllers=daemonset,serviceaccount,root-ca-cert-publisher
 systemd-run -q /k8s/kube-scheduler --kubeconfig=$KUBECONFIG --leader-elect=false
 setup_kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --anonymous-auth
 mkdir "$MANIFESTS"

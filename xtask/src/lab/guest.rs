@@ -19,7 +19,8 @@ const LIMIT: Duration = Duration::from_secs(1200);
 /// Under emulation, a guest has been seen to lock up on both CPUs while probes were being attached,
 /// which patches kernel code. With KVM that would be a finding, and is not retried.
 const MAX_BOOTS: u32 = 3;
-const EMULATED_CPU: &str = "qemu64,+aes,+pclmulqdq,+ssse3,+sse4.1,+sse4.2,+popcnt";
+/// Linux 5.10 gathers no entropy by itself, and needs RDRAND.
+const EMULATED_CPU: &str = "qemu64,+aes,+pclmulqdq,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand";
 
 /// A /dev/kvm without hardware support (PVM) opens, but boots no ordinary kernel.
 fn kvm_works() -> bool {

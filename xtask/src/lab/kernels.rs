@@ -99,7 +99,7 @@ fn test(
     qemu.args([
         "-append",
         &format!(
-            "console={tty} quiet panic=-1 mitigations=off rdinit=/bin/sh -- /lab/probe-tests.sh"
+            "console={tty} quiet panic=-1 random.trust_cpu=on mitigations=off rdinit=/bin/sh -- /lab/probe-tests.sh"
         ),
     ]);
     let passed = guest::boot(&mut qemu, &console)?
