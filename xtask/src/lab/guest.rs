@@ -29,11 +29,14 @@ fn kvm_works() -> bool {
         && File::options().read(true).write(true).open("/dev/kvm").is_ok()
 }
 
-pub fn machine(arch: Arch) -> Command {
+/// `x86_threads` is `multi`, or `single`, which is slower but lets no CPU run while another patches code.
+pub fn machine(arch: Arch, x86_threads: &str) -> Command {
     let mut qemu = Command::new(format!("qemu-system-{}", arch.machine()));
     match arch {
         Arch::Amd64 if kvm_works() => qemu.args(["-accel", "kvm", "-cpu", "host"]),
-        Arch::Amd64 => qemu.args(["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU]),
+        Arch::Amd64 => {
+            qemu.args(["-accel", &format!("tcg,thread={x86_threads}"), "-cpu", EMULATED_CPU])
+        }
         Arch::Arm64 => {
             qemu.args(["-accel", "tcg,thread=multi", "-machine", "virt", "-cpu", "cortex-a72"])
         }
@@ -68,13 +71,13 @@ pub fn run(
     shell.create_dir(out)?;
 
     let console = out.join("console");
-    let mut qemu = machine(Arch::Amd64);
+    let mut qemu = machine(Arch::Amd64, "multi");
     qemu.args(["-serial", &format!("file:{}", console.display()), "-serial", "stdio"])
         .arg("-kernel")
         .arg(image.join("vmlinuz"))
         .arg("-initrd")
         .arg(image.join("initrd"))
-        .args(["-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off"]);
+        .args(["-append", "root=/dev/vda rw console=ttyS0 quiet loglevel=5 mitigations=off"]);
     let disks = [
         (&*root_disk, ",snapshot=on"),
         (kubernetes, ",readonly=on"),

@@ -87,7 +87,7 @@ fn test(
     let console =
         shell.create_dir(host::target_dir().join("lab"))?.join(format!("kernel-{name}.log"));
     let tty = if arch == Arch::Amd64 { "ttyS0" } else { "ttyAMA0" };
-    let mut qemu = guest::machine(arch);
+    let mut qemu = guest::machine(arch, "single");
     qemu.args([
         "-no-reboot",
         "-chardev",
@@ -99,7 +99,7 @@ fn test(
     qemu.args([
         "-append",
         &format!(
-            "console={tty} quiet panic=-1 random.trust_cpu=on mitigations=off rdinit=/bin/sh -- /lab/probe-tests.sh"
+            "console={tty} loglevel=5 panic=-1 random.trust_cpu=on mitigations=off rdinit=/bin/sh -- /lab/probe-tests.sh"
         ),
     ]);
     let passed = guest::boot(&mut qemu, &console)?
