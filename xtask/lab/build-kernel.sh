@@ -11,7 +11,7 @@ mmdebstrap --variant=extract --architectures="$arch" --keyring=/usr/share/keyrin
   --include="linux-image-cloud-$arch base-files busybox dash coreutils util-linux mount" "$release" "$root" \
   http://deb.debian.org/debian
 mv "$root"/boot/vmlinuz-* "$out/vmlinuz"
-rm -rf "$root"/{boot,lib/modules,usr/lib/modules,usr/share}
+rm -rf "${root:?}"/{boot,lib/modules,usr/lib/modules,usr/share}
 mkdir -p "$root"/{dev,proc,sys,tmp}
 (cd "$root" && find . | cpio --quiet -o -H newc) >"$out/root.cpio"
 chown -R --reference="$out" "$out"

@@ -1,5 +1,5 @@
 # The field rules about joining a cluster, and their healthy twins.
-RESTART_SECONDS=4
+export RESTART_SECONDS=4
 setup_node
 setup_credentials
 start_control_plane
@@ -13,14 +13,14 @@ give_cni() { run_as install-cni cp /root/10-lab.conflist "$CNI_DIR/"; }
 # Refused connects before the API server is up, a config soon after registration, and a certificate
 # that is replaced in time.
 take_cni
-client_certificate $PKI/node.pem '-1 hour' '+20 min'
+client_certificate "$PKI"/node.pem '-1 hour' '+20 min'
 kubeconfig_with "client-certificate: $PKI/node.pem, client-key: $PKI/node.pem" >/etc/kubernetes/certified.conf
 setup_kubelet --kubeconfig=/etc/kubernetes/certified.conf
 record cluster-twins --until node_ready --timeout 6m
 systemctl start kubelet
 reach "the Node is registered" 240 has_registered
 give_cni
-client_certificate $PKI/node.pem '-1 hour' '+1 day'
+client_certificate "$PKI"/node.pem '-1 hour' '+1 day'
 await_recording
 expect warnings
 reach "the API server is ready" 120 api_ready
@@ -45,7 +45,7 @@ expect finding cni-config-late "lost=$cost" rebuilt=true
 expect verdict Ready after
 
 reset_node
-client_certificate $PKI/node.pem '-2 days' '-1 day'
+client_certificate "$PKI"/node.pem '-2 days' '-1 day'
 record certificate-expired
 systemctl start kubelet
 reach "the kubelet is refused" 90 this_run_logged 'Unable to register'

@@ -1,5 +1,6 @@
 # The field rules that need no API server, their healthy twins, and starts rebuilt after the fact.
-RESTART_SECONDS=4
+export RESTART_SECONDS=4
+declare loop_cost # set by restart_loop
 setup_node
 # shellcheck disable=SC2016 # systemd expands it
 setup_kubelet '$KUBELET_EXTRA_ARGS'
@@ -113,6 +114,7 @@ record changes-under-kubelet
 systemctl start kubelet
 reach "web has started" 120 pod_started web
 step_clock -120 ntpdate
+# shellcheck disable=SC2016 # it is an address for sed
 run_as provision sed -i '$a maxPods: 30' "$KUBELET_CONFIG"
 echo 'nameserver 127.0.0.2' | run_as dhclient tee /etc/resolv.conf >/dev/null
 mount -t tmpfs data-disk /var/lib/kubelet
@@ -144,7 +146,7 @@ expect finding syscall-hang mount=/mnt/share says=filer:/export ongoing=false
 reset_kubelet
 name_case race-without-bpf
 setpriv --bounding-set=-sys_admin,-bpf,-perfmon kstrace record -o race-without-bpf.kst 2>race-without-bpf.stderr &
-recorder=$!
+export recorder=$!
 reach "kstrace runs without its probes" 60 grep -q 'probes cannot run' race-without-bpf.stderr
 systemctl start kubelet
 reach "the kubelet is healthy" 120 kubelet_healthy

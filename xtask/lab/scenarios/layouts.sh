@@ -37,10 +37,10 @@ embedded() { echo "-E LD_PRELOAD=/lab/bin/libembed.so -E EMBED_AS=$1"; }
 put "$KUBELET_CONFIG" "$base" "staticPodPath: $MANIFESTS"
 kubeadm_flags=("--config=$KUBELET_CONFIG" --kubeconfig=/etc/kubernetes/kubelet.conf)
 link /usr/bin/kubelet
-layout kubeadm $MANIFESTS /usr/bin/kubelet "${kubeadm_flags[@]}"
+layout kubeadm "$MANIFESTS" /usr/bin/kubelet "${kubeadm_flags[@]}"
 
 link /var/lib/minikube/binaries/v1.34.3/kubelet
-layout minikube $MANIFESTS /var/lib/minikube/binaries/v1.34.3/kubelet "${kubeadm_flags[@]}" --hostname-override=node1 "--node-ip=$NODE_IP"
+layout minikube "$MANIFESTS" /var/lib/minikube/binaries/v1.34.3/kubelet "${kubeadm_flags[@]}" --hostname-override=node1 "--node-ip=$NODE_IP"
 
 link /run/k3s/containerd/containerd.sock "$RUNTIME_SOCKET"
 for name in rke2 k3s; do
@@ -66,6 +66,7 @@ link /var/lib/k0s/bin/kubelet
 link /run/k0s/containerd.sock "$RUNTIME_SOCKET"
 put /run/k0s/kubelet/config.yaml "$base" 'containerRuntimeEndpoint: unix:///run/k0s/containerd.sock'
 put /var/lib/k0s/kubelet.conf "$credentials"
+# shellcheck disable=SC2016 # the inner shell expands it
 UNIT=k0sworker layout k0s null sh -c '/var/lib/k0s/bin/kubelet --config=/run/k0s/kubelet/config.yaml --root-dir=/var/lib/k0s/kubelet \
   --kubeconfig=/var/lib/k0s/kubelet.conf 2>&1 | while read -r line; do echo "$line"; done'
 expect setting root_dir=/var/lib/k0s/kubelet
@@ -92,18 +93,18 @@ expect setting healthz_port=10348
 
 link /home/kubernetes/bin/kubelet
 put /home/kubernetes/kubelet-config.yaml "$base" "staticPodPath: $MANIFESTS" 'readOnlyPort: 10255'
-layout gke $MANIFESTS /home/kubernetes/bin/kubelet --v=2 --config /home/kubernetes/kubelet-config.yaml --kubeconfig=/var/lib/kubelet/kubeconfig
+layout gke "$MANIFESTS" /home/kubernetes/bin/kubelet --v=2 --config /home/kubernetes/kubelet-config.yaml --kubeconfig=/var/lib/kubelet/kubeconfig
 expect setting read_only_port=10255
 
 link /usr/local/bin/kubelet
-layout aks $MANIFESTS /usr/local/bin/kubelet --enable-server --v=2 --kubeconfig /var/lib/kubelet/kubeconfig --cgroup-driver=systemd \
-  --pod-manifest-path=$MANIFESTS
+layout aks "$MANIFESTS" /usr/local/bin/kubelet --enable-server --v=2 --kubeconfig /var/lib/kubelet/kubeconfig --cgroup-driver=systemd \
+  --pod-manifest-path="$MANIFESTS"
 expect setting config_file=null
 
 # Talos keeps the kubelet's files in a container's mount namespace.
 put /system/kubernetes/kubelet.yaml "$base" "staticPodPath: /system/manifests"
 put /system/kubernetes/kubeconfig-kubelet "$credentials"
-cp -r $PKI /system/kubernetes
+cp -r "$PKI" /system/kubernetes
 layout talos /system/manifests -p BindPaths=/system/kubernetes:/etc/kubernetes \
   /usr/local/bin/kubelet --config=/etc/kubernetes/kubelet.yaml --kubeconfig=/etc/kubernetes/kubeconfig-kubelet
 
@@ -113,6 +114,6 @@ link /var/run/crio/crio.sock "$RUNTIME_SOCKET"
 # shellcheck disable=SC2016 # the script expands it
 put /usr/local/bin/kubenswrapper '#!/bin/sh' 'exec "$@"'
 chmod +x /usr/local/bin/kubenswrapper
-layout openshift $MANIFESTS /usr/local/bin/kubenswrapper /usr/bin/kubelet --config=/etc/kubernetes/kubelet.conf \
+layout openshift "$MANIFESTS" /usr/local/bin/kubenswrapper /usr/bin/kubelet --config=/etc/kubernetes/kubelet.conf \
   --kubeconfig=/var/lib/kubelet/kubeconfig --container-runtime-endpoint=/var/run/crio/crio.sock
 expect setting config_file=/etc/kubernetes/kubelet.conf

@@ -32,7 +32,9 @@ reach "the boot is recorded" 240 sh -c 'kstrace report | grep -q "pods* started 
 kstrace boots
 mapfile -t files < <(dpkg -L kstrace | grep kstrace)
 dpkg --purge kstrace >/dev/null || fail "the package was not removed"
-! ls -d "${files[@]}" /var/lib/kstrace /etc/systemd/system/*/kstrace.service 2>/dev/null | grep . || fail "those are left"
+for file in "${files[@]}" /var/lib/kstrace /etc/systemd/system/*/kstrace.service; do
+  ! stat "$file" 2>/dev/null || fail "$file is left"
+done
 ! bpf_is_in_use || fail "a probe is still loaded"
 
 reset_kubelet

@@ -1,6 +1,6 @@
 # The faults of field-cluster in other forms: other names, paths and periods, an older version, and --v=0.
 # kubernetes: 1.29.4
-RESTART_SECONDS=3
+export RESTART_SECONDS=3
 NODE_NAME=edge-12
 CNI_DIR=/var/lib/rancher/cni
 hostname $NODE_NAME

@@ -1,6 +1,7 @@
 # The faults of field-standalone in other forms: other names, paths and periods, an older kubelet, and --v=0.
 # kubernetes: 1.29.4
-RESTART_SECONDS=3
+export RESTART_SECONDS=3
+declare loop_cost # set by restart_loop
 MANIFESTS=/opt/node/pods.d
 KUBELET_CONFIG=/opt/node/agent.conf
 RUNTIME_SOCKET=/run/node/cri.sock
