@@ -140,6 +140,21 @@ privileged! {
         assert_eq!(events(&timeline, "log")[0]["fields"], serde_json::json!({"pod": "ns/web", "reason": "ErrImagePull"}));
     }
 
+    fn the_boot_recorder_that_gives_up_tells_the_console_prometheus_and_the_collector() {
+        let (rig, collector) = (Rig::new(), server::Server::answering(vec!["200 OK".into()]));
+        fs::create_dir(rig.path("dev")).unwrap();
+        fs::write(rig.path("dev/console"), "").unwrap();
+        // With a pid namespace and a /dev of its own, it finds no kubelet and no real console.
+        let mut command = Command::new("unshare");
+        command.args(["--pid", "--fork", "--mount-proc", "sh", "-c", r#"mount --bind "$0" /dev && exec "$@""#, &rig.path("dev")]);
+        command.arg(program("kstrace")).args(rig.words("service run --dir @/boots --timeout 1s --prometheus @/kstrace.prom"));
+        stdout_of(command.args(["--otlp-endpoint", &collector.url]));
+        assert!(fs::read_to_string(rig.path("dev/console")).unwrap().contains("No kubelet has run"));
+        assert!(fs::read_to_string(rig.path("kstrace.prom")).unwrap().contains("kstrace_start_finished 0"));
+        assert!(collector.requests.recv().unwrap().head.starts_with("post /v1/traces "));
+        assert_eq!(export(rig.path("boots/boot-0001.kst").as_ref())["complete"], true);
+    }
+
     fn attach_without_a_terminal_prints_lines_and_then_the_report() {
         let rig = Rig::new();
         let mut attach = kstrace(["attach", "--comm", &rig.name, "-o", &rig.path("out.json"), "--", &rig.path(&rig.name)]);

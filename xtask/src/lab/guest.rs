@@ -16,7 +16,7 @@ use super::image;
 use crate::{build::Arch, host};
 
 const LIMIT: Duration = Duration::from_secs(1200);
-/// Under emulation, a guest has been seen to lock up on both CPUs while probes were being attached,
+/// Under emulation, a guest has been seen to lock up while probes were attached or detached,
 /// which patches kernel code. With KVM that would be a finding, and is not retried.
 const MAX_BOOTS: u32 = 3;
 /// Linux 5.10 gathers no entropy by itself, and needs RDRAND.
