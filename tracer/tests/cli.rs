@@ -118,7 +118,7 @@ fn a_cut_and_a_damaged_recording_say_so() {
 }
 
 #[test]
-fn the_terminal_is_restored_after_a_key_and_after_a_signal() {
+fn the_screen_is_redrawn_on_request_and_restored_after_a_key_and_after_a_signal() {
     for leave in ["q", "TERM"] {
         let dir = tempfile::tempdir().unwrap();
         let tmux = |arguments: &[&str]| {
@@ -131,6 +131,11 @@ fn the_terminal_is_restored_after_a_key_and_after_a_signal() {
         );
         tmux(&["new-session", "-d", "-c", dir.path().to_str().unwrap(), "sh", "-c", &script]);
         eventually("the TUI", || tmux(&["capture-pane", "-p"]).contains("q quit"));
+        let tty = tmux(&["display", "-p", "#{pane_tty}"]);
+        fs::write(tty.trim(), "\x1b[2J").unwrap();
+        eventually("a wiped screen", || !tmux(&["capture-pane", "-p"]).contains("q quit"));
+        tmux(&["send-keys", "C-l"]);
+        eventually("the TUI again", || tmux(&["capture-pane", "-p"]).contains("q quit"));
         match leave {
             "q" => tmux(&["send-keys", "q"]),
             _ => stdout_of(Command::new("sh").args(["-c", "kill $(cat pid)"]).current_dir(&dir)),

@@ -20,7 +20,7 @@ use std::{
 
 use ratatui::{
     buffer::Buffer,
-    crossterm::event::{Event, KeyEventKind},
+    crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers},
 };
 
 use self::{
@@ -28,6 +28,7 @@ use self::{
 };
 use crate::{analysis::Analysis, event::Nanos, output::json, recording::Trace};
 
+const REDRAW: KeyEvent = KeyEvent::new(KeyCode::Char('l'), KeyModifiers::CONTROL);
 const REFRESH: Duration = Duration::from_millis(250);
 const SIGNAL_CHECK: Duration = Duration::from_millis(100);
 /// A live view spends at most one part in this many on analysis, however busy the node.
@@ -59,6 +60,7 @@ pub fn run(feed: &mut dyn Feed) -> io::Result<()> {
     let mut terminal = Terminal::enter()?;
     let abilities = Abilities::from_environment();
     let (mut state, mut kubelet) = (State::new(feed.refresh().is_some()), 0);
+    let mut has_had_input = false;
     loop {
         let began = Instant::now();
         let now_ns = feed.refresh();
@@ -78,7 +80,17 @@ pub fn run(feed: &mut dyn Feed) -> io::Result<()> {
             if feed.should_quit() {
                 return Ok(());
             }
-            let request = match terminal.input.recv_timeout(SIGNAL_CHECK) {
+            let input = terminal.input.recv_timeout(SIGNAL_CHECK);
+            // `kubectl debug` attaches after the first frame, and kernel messages scribble on a console.
+            let is_redraw = input.as_ref().is_ok_and(|event| {
+                let is_first = !std::mem::replace(&mut has_had_input, true);
+                is_first || matches!(event, Event::Resize(..)) || *event == Event::Key(REDRAW)
+            });
+            if is_redraw {
+                terminal.forget_screen()?;
+            }
+            let request = match input {
+                Ok(Event::Key(key)) if key == REDRAW => None,
                 Ok(Event::Key(key)) if key.kind != KeyEventKind::Release => {
                     input::handle(key, &mut state, &mut snapshot)
                 }

@@ -56,6 +56,12 @@ impl Terminal {
         Ok(entered)
     }
 
+    /// Makes the next draw send every cell, and not only those that changed.
+    pub fn forget_screen(&mut self) -> io::Result<()> {
+        self.screen.swap_buffers();
+        execute!(io::stdout(), terminal::Clear(terminal::ClearType::All))
+    }
+
     /// Returns what was drawn.
     pub fn draw(&mut self, draw: impl FnOnce(&mut Buffer)) -> io::Result<&Buffer> {
         Ok(self.screen.draw(|frame| draw(frame.buffer_mut()))?.buffer)
