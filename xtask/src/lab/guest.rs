@@ -18,7 +18,7 @@ use crate::{build::Arch, host};
 const LIMIT: Duration = Duration::from_secs(1200);
 /// Under emulation, a guest has been seen to lock up while probes were attached or detached,
 /// which patches kernel code. With KVM that would be a finding, and is not retried.
-const MAX_BOOTS: u32 = 3;
+const MAX_BOOTS: u32 = 5;
 /// Linux 5.10 gathers no entropy by itself, and needs RDRAND.
 const EMULATED_CPU: &str = "qemu64,+aes,+pclmulqdq,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand";
 
