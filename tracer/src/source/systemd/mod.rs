@@ -167,8 +167,14 @@ impl Surveyor {
             let lacking = unit.requires.iter().filter(|_| !unit.is_active());
             let mut last: Option<(Nanos, &String)> = None;
             for other in unit.after.iter().chain(lacking) {
-                let is_stale =
-                    self.units.get(other).is_none_or(|(known, _)| is_new || known.has_job);
+                // A requirement can start and fail between two looks, and leave this unit as it was.
+                let is_lacking = |known: &Unit| {
+                    !unit.is_active() && !known.is_active() && unit.requires.contains(other)
+                };
+                let is_stale = self
+                    .units
+                    .get(other)
+                    .is_none_or(|(known, _)| is_new || known.has_job || is_lacking(known));
                 if is_stale && read.insert(other.clone()) {
                     self.note(bus.unit(other).await?.unit);
                 }
