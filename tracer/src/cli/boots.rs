@@ -41,8 +41,6 @@ fn row(Boot { number, path }: Boot) -> Row {
     };
     let analysis = Analysis::of(&trace, None);
     let end_ns = analysis.timeline.end_ns;
-    let flaws: String =
-        summary::flaws(&trace).iter().map(|flaw| format!(" The recording is {flaw}.")).collect();
     Row {
         number,
         file: path,
@@ -52,7 +50,7 @@ fn row(Boot { number, path }: Boot) -> Row {
         )),
         ready_ns: analysis.start_took_ns(),
         complete: trace.complete,
-        verdict: format!("{}{flaws}", analysis.verdict),
+        verdict: summary::verdict_with_flaws(&analysis),
     }
 }
 

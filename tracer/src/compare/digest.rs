@@ -100,7 +100,7 @@ fn steady(label: &str, node_name: Option<&str>) -> String {
 fn facts(timeline: &Timeline<'_>) -> BTreeMap<String, String> {
     let short = |hash: &str| hash.chars().take(12).collect::<String>();
     let mut facts = BTreeMap::from([("kernel".to_owned(), timeline.trace.header.kernel.clone())]);
-    if let Some(version) = timeline.runs.iter().rev().find_map(|run| run.version()) {
+    if let Some(version) = timeline.kubelet_version() {
         facts.insert("kubelet".into(), version.into());
     }
     if let Some((_, runtime)) = timeline.cluster.runtime.last() {

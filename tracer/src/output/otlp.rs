@@ -196,7 +196,7 @@ fn trace(analysis: &Analysis<'_>) -> ResourceSpans {
         text("os.version", &header.kernel),
     ];
     attributes.extend(summary::node_name(timeline).map(|name| text("k8s.node.name", name)));
-    let version = timeline.runs.iter().rev().find_map(|run| run.version());
+    let version = timeline.kubelet_version();
     attributes.extend(version.map(|version| text("kstrace.kubelet.version", version)));
     let scope = InstrumentationScope {
         name: "kstrace".into(),

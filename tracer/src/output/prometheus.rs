@@ -120,7 +120,7 @@ fn one(value: f64) -> Samples {
 }
 
 fn info(Analysis { timeline, .. }: &Analysis<'_>) -> Samples {
-    let version = timeline.runs.iter().rev().find_map(|run| run.version()).unwrap_or_default();
+    let version = timeline.kubelet_version().unwrap_or_default();
     vec![(
         vec![
             ("kubelet_version", version.to_owned()),

@@ -25,6 +25,12 @@ pub fn flaws(trace: &Trace) -> Vec<String> {
     incomplete.into_iter().chain(damaged).collect()
 }
 
+/// The verdict, and then a sentence for each flaw.
+pub fn verdict_with_flaws(analysis: &Analysis<'_>) -> String {
+    let flaws = flaws(analysis.timeline.trace).into_iter();
+    flaws.fold(analysis.verdict.clone(), |text, flaw| format!("{text} The recording is {flaw}."))
+}
+
 pub fn node_name<'t>(timeline: &'t Timeline<'_>) -> Option<&'t str> {
     timeline.runs.iter().rev().find_map(|run| run.node_name.as_deref())
 }

@@ -146,6 +146,11 @@ impl<'a> Timeline<'a> {
         self.starts().next()
     }
 
+    /// That of the last run which told its version.
+    pub fn kubelet_version(&self) -> Option<&str> {
+        self.runs.iter().rev().find_map(|run| run.version())
+    }
+
     pub fn has_worked(&self, source: Source) -> bool {
         self.sources.get(&source).is_some_and(|state| state.has_worked)
     }

@@ -127,12 +127,11 @@ impl Tracks {
     fn node(&mut self, analysis: &Analysis<'_>) {
         let timeline = &analysis.timeline;
         let node = self.track(None, summary::node_name(timeline).unwrap_or("node"));
-        let (verdict, flaws) = (self.track(Some(node), "verdict"), summary::flaws(timeline.trace));
-        let flaws: String = flaws.iter().map(|flaw| format!(" The recording is {flaw}.")).collect();
+        let verdict = self.track(Some(node), "verdict");
         self.slice(
             verdict,
             (timeline.origin_ns(), timeline.end_ns),
-            named(&format!("{}{flaws}", analysis.verdict), &[]),
+            named(&summary::verdict_with_flaws(analysis), &[]),
         );
         let path = self.track(Some(node), "critical path");
         for segment in &analysis.path.segments {
