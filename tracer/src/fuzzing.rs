@@ -2,13 +2,17 @@
 
 use std::io::sink;
 
-use crate::{
-    analysis::Analysis,
-    event::{Event, text_of},
-    kubelet::{flags, log},
-    output::{html, json, otlp, perfetto, prometheus, report},
+use analysis::Analysis;
+use decode::{flags, log};
+use events::{
+    Event,
     recording::{self, Trace, codec},
-    source::health::poller::parse_checks,
+    text_of,
+};
+
+use crate::{
+    live::source::health::poller::parse_checks,
+    output::{html, json, otlp, perfetto, prometheus, report},
 };
 
 /// Computes all that can be computed of a trace.

@@ -6,17 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use analysis::rules::{Finding, Severity, config_invalid, manifest_shadowed};
 use anyhow::{Context, Result};
-
-use crate::{
-    event::{Effect, PodDefinition, Problem, Settings, text_of},
-    finding::{Finding, Severity, config_invalid, manifest_shadowed},
-    kubelet::{
-        config,
-        files::{MAX_ENTRIES, ReadError, Root},
-        manifest, paths, schema, yaml,
-    },
+use decode::{
+    config,
+    files::{MAX_ENTRIES, ReadError, Root},
+    manifest, schema, yaml,
 };
+use events::{Effect, PodDefinition, Problem, Settings, paths, text_of};
 
 #[derive(Default)]
 pub struct Lint {
@@ -33,7 +30,7 @@ fn name_of(path: &Path) -> String {
 /// Goes by what a file says it is, however misspelt: on one node a path is a config, and on
 /// another a manifest.
 fn is_config(file: &str, bytes: &[u8]) -> bool {
-    let says_kubelet = |root: &yaml::Node| {
+    let says_kubelet = |root: &yaml::Item| {
         let mut values = ["kind", "apiVersion"]
             .into_iter()
             .filter_map(|key| schema::type_field(root, key)?.as_text());

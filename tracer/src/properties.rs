@@ -3,6 +3,11 @@
 
 use std::sync::LazyLock;
 
+use analysis::Analysis;
+use events::{
+    Event, FileCall, Kind, Nanos, PathQuality, SECOND, Source,
+    recording::{self, Trace, Writer},
+};
 use proptest::{
     collection::vec,
     prelude::*,
@@ -11,14 +16,7 @@ use proptest::{
 };
 use serde_json::Value;
 
-use crate::{
-    analysis::Analysis,
-    event::{Event, FileCall, Kind, Nanos, PathQuality, SECOND, Source},
-    fuzzing,
-    output::json,
-    recording::{self, Trace, Writer},
-    session::Live,
-};
+use crate::{fuzzing, live::session::Live, output::json};
 
 /// Without their polling, which is most of their events and little of their meaning.
 static TRACES: LazyLock<Vec<Trace>> = LazyLock::new(|| {

@@ -33,7 +33,7 @@ pub fn run(shell: &Shell) -> Result<()> {
         .run()?;
 
     host::step("unit, replay and snapshot tests");
-    cmd!(shell, "cargo test --locked --package kstrace --package xtask")
+    cmd!(shell, "cargo test --locked --workspace --exclude kstrace-fuzz --exclude tracer-ebpf")
         .env("INSTA_UPDATE", "no")
         .run()?;
 
@@ -71,7 +71,10 @@ fn probe_tests(shell: &Shell) -> Result<()> {
 
 fn test_program(shell: &Shell, name: &str) -> Result<std::path::PathBuf> {
     build::artifact(
-        cmd!(shell, "cargo test --locked --package kstrace --package xtask --no-run"),
+        cmd!(
+            shell,
+            "cargo test --locked --workspace --exclude kstrace-fuzz --exclude tracer-ebpf --no-run"
+        ),
         name,
     )
 }

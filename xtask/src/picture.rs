@@ -13,7 +13,10 @@ const PICTURE: &str = "docs/tui.svg";
 pub fn draw(shell: &Shell) -> Result<()> {
     host::install(shell, &["tmux"])?;
     let kstrace = build::artifact(
-        cmd!(shell, "cargo build --locked --package kstrace --package xtask"),
+        cmd!(
+            shell,
+            "cargo build --locked --workspace --exclude kstrace-fuzz --exclude tracer-ebpf"
+        ),
         "kstrace",
     )?;
     let dir = tempfile::tempdir()?;

@@ -2,13 +2,12 @@
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
+use analysis::{compare::check::Budget, model::Milestone, rules::Severity};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use events::EndpointTarget;
 
 use super::{service::Service, values};
-use crate::{
-    boots, compare::check::Budget, event::ProbeTarget, finding::Severity, source::targets,
-    timeline::Milestone,
-};
+use crate::{boots, live::source::targets};
 
 /// Tells why a Kubernetes node was slow to start, or never did.
 #[derive(Parser)]
@@ -139,7 +138,7 @@ pub struct Capture {
     pub manifest_dir: Option<PathBuf>,
     /// Also time this health endpoint; may be repeated
     #[arg(long = "probe", value_name = "NAME=URL", value_parser = values::probe)]
-    pub probes: Vec<ProbeTarget>,
+    pub probes: Vec<EndpointTarget>,
     /// Read the kubelet's log from this file, when it is not the journal or its own standard error
     #[arg(long, value_name = "FILE")]
     pub kubelet_log: Option<PathBuf>,

@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
+use analysis::{
+    Analysis,
+    text::{date, duration, printable},
+};
 use anyhow::Result;
+use events::{Nanos, SECOND};
 use serde::Serialize;
 
 use super::{console, replay};
 use crate::{
-    analysis::Analysis,
     boots::{self, Boot},
-    event::{Nanos, SECOND},
     output::summary,
-    text::{date, duration, printable},
 };
 
 #[derive(Default, Serialize)]

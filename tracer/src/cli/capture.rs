@@ -7,7 +7,12 @@ use std::{
     time::Duration,
 };
 
+use analysis::{
+    Analysis,
+    text::{count, printable},
+};
 use anyhow::{Context, Result, bail};
+use events::paths;
 
 use super::{
     CHECK_FAILED,
@@ -17,12 +22,11 @@ use super::{
     stop::{self, Stop, Stopper},
 };
 use crate::{
-    analysis::Analysis,
-    kubelet::paths,
+    live::{
+        session::{Finished, Live, Options, Session, output_file},
+        source::clock,
+    },
     output::{describe, json, report, summary},
-    session::{Finished, Live, Options, Session, output_file},
-    source::clock,
-    text::{count, printable},
     tui,
 };
 

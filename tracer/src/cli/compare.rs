@@ -11,15 +11,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use analysis::{
+    Analysis,
+    compare::{Digest, check::Check, diff::Diff, stats::Tally},
+    rules::Severity,
+};
 use anyhow::{Result, ensure};
 
 use super::{CHECK_FAILED, args::Gate, console, replay};
-use crate::{
-    analysis::Analysis,
-    compare::{Digest, check::Check, diff::Diff, stats::Tally},
-    finding::Severity,
-    output::comparison,
-};
+use crate::output::comparison;
 
 /// Each holds one recording in memory.
 const MAX_READERS: usize = 4;
@@ -32,7 +32,7 @@ fn digests(path: &Path) -> Result<Vec<Digest>> {
 pub fn diff(a: &Path, b: &Path, json: bool) -> Result<()> {
     let digest = |path: &Path| -> Result<Digest> {
         let trace = replay::load(path)?;
-        if trace.nodes().len() > 1 {
+        if trace.kubelets().len() > 1 {
             console::say(&format!(
                 "{} holds several kubelets; the first is compared",
                 path.display()

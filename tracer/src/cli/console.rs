@@ -2,9 +2,10 @@
 
 use std::io::{self, BufWriter, Write};
 
+use analysis::text::printable;
 use anyhow::{Result, bail};
 
-use crate::{session::Session, text::printable};
+use crate::live::session::Session;
 
 pub fn say(message: &str) {
     // There is nowhere left to report a failure of standard error.

@@ -1,17 +1,17 @@
 //! `doctor`: can this node be traced, and what would be found.
 
+use analysis::text::printable;
 use anyhow::Result;
 
 use super::{COULD_NOT_RUN, console};
 use crate::{
-    output::summary,
-    source::{
+    live::source::{
         discovery::{self, Kubelet},
         kernel::{self, preflight},
         procfs,
         targets::Targets,
     },
-    text::printable,
+    output::summary,
 };
 
 type Check = fn() -> Result<(), preflight::Error>;

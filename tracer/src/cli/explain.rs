@@ -1,9 +1,9 @@
 //! `explain`.
 
+use analysis::rules::RULES;
 use anyhow::{Result, bail};
 
 use super::console;
-use crate::finding::RULES;
 
 pub fn run(id: Option<&str>) -> Result<()> {
     let Some(id) = id else {

@@ -5,6 +5,7 @@ use std::{
     path::Path,
 };
 
+use analysis::Analysis;
 use anyhow::{Result, ensure};
 
 use super::{
@@ -12,11 +13,10 @@ use super::{
     console, replay,
 };
 use crate::{
-    analysis::Analysis,
-    collector::Collector,
+    live::session::output_file,
+    net::collector::Collector,
     output::{html, json, otlp, perfetto, prometheus, summary},
     redact,
-    session::output_file,
 };
 
 pub fn run(export: &Export) -> Result<()> {

@@ -2,12 +2,14 @@
 
 use std::{io, path::PathBuf, time::Duration};
 
+use events::{Nanos, recording::Trace};
+
 use super::stop::Stopper;
 use crate::{
-    event::Nanos,
-    recording::Trace,
-    session::{Live, Session, output_file},
-    source::clock,
+    live::{
+        session::{Live, Session, output_file},
+        source::clock,
+    },
     tui,
 };
 

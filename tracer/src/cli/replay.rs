@@ -6,16 +6,12 @@ use std::{
     path::Path,
 };
 
+use analysis::Analysis;
 use anyhow::{Context, Result, anyhow, ensure};
+use events::recording::{self, Trace};
 
 use super::{console, feed::Feed, stop::Stopper};
-use crate::{
-    analysis::Analysis,
-    output::report,
-    recording::{self, Trace},
-    session::Live,
-    tui,
-};
+use crate::{live::session::Live, output::report, tui};
 
 pub fn load(path: &Path) -> Result<Trace> {
     let name = path.display();

@@ -9,16 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use analysis::model::{Milestone, Timeline};
 use anyhow::{Context, Result, bail};
+use events::recording::Trace;
 use tokio::{
     process::Child,
     runtime::Runtime,
     signal::unix::{Signal, SignalKind, signal},
-};
-
-use crate::{
-    recording::Trace,
-    timeline::{Milestone, Timeline},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,7 +108,7 @@ impl Stopper {
     pub fn missed_milestone(&self, trace: &Trace) -> Option<Milestone> {
         let holds = |milestone: &Milestone| {
             trace
-                .nodes()
+                .kubelets()
                 .into_iter()
                 .any(|node| milestone.holds(&Timeline::build(trace, node, None)))
         };

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{
-    compare::check::Budget,
-    event::{Nanos, ProbeRole, ProbeTarget},
-    finding::Severity,
-    source::http,
-};
+use analysis::{compare::check::Budget, rules::Severity};
+use events::{EndpointRole, EndpointTarget, Nanos};
+
+use crate::net::http;
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);
@@ -55,12 +53,12 @@ pub fn url(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
-pub fn probe(text: &str) -> Result<ProbeTarget, String> {
+pub fn probe(text: &str) -> Result<EndpointTarget, String> {
     let parts = text.split_once('=').filter(|(name, _)| !name.is_empty() && !name.contains("://"));
     let (name, url) =
         parts.ok_or("write it as NAME=URL, such as etcd=http://127.0.0.1:2381/readyz")?;
     http::parse_url(url)?;
-    Ok(ProbeTarget { name: name.to_owned(), url: url.to_owned(), role: ProbeRole::Custom })
+    Ok(EndpointTarget { name: name.to_owned(), url: url.to_owned(), role: EndpointRole::Custom })
 }
 
 #[cfg(test)]

@@ -2,17 +2,18 @@
 
 use std::io::{self, Write};
 
-use super::{page::Page, summary};
-use crate::{
+use analysis::{
     compare::{
         Cause,
         check::Check,
         diff::{Diff, Moved},
         stats::{Spread, Stats},
     },
-    event::{MILLISECOND, Nanos, name_of},
     text::{duration, offset, plural},
 };
+use events::{MILLISECOND, Nanos, name_of};
+
+use super::{page::Page, summary};
 
 /// A segment that moved by less is left to the JSON.
 const NOISE: Nanos = 100 * MILLISECOND;

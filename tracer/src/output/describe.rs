@@ -1,14 +1,12 @@
 //! An event in one line.
 
-use crate::{
-    event::{
-        Answer, Basis, Condition, Event, FileCall, FileState, Kind, LogLine, ManifestChange,
-        NodeObject, PathQuality, ProbeState, SocketCall, Unit, name_of,
-    },
-    text::{self, count, duration, offset, outcome, plural},
+use analysis::text::{self, count, duration, offset, outcome, plural};
+use events::{
+    Answer, Basis, Condition, EndpointState, Event, FileCall, FileState, Kind, LogLine,
+    ManifestChange, NodeObject, PathQuality, SocketCall, Unit, name_of,
 };
 
-pub fn answer(state: &ProbeState) -> String {
+pub fn answer(state: &EndpointState) -> String {
     let failing: Vec<&str> =
         state.checks.iter().filter(|check| !check.ok).map(|check| &*check.name).collect();
     match (state.answer, state.status) {
@@ -152,9 +150,9 @@ pub fn event(event: &Event) -> String {
             (None, None) => "config: no static pod path".to_owned(),
         },
         Kind::Inotify(change) => manifest(change),
-        Kind::ProbeTarget(target) => format!("polling {} at {}", target.name, target.url),
-        Kind::ProbeState(state) => format!("{}: {}", state.url, answer(state)),
-        Kind::ProbeLatency(latency) => {
+        Kind::EndpointTarget(target) => format!("polling {} at {}", target.name, target.url),
+        Kind::EndpointState(state) => format!("{}: {}", state.url, answer(state)),
+        Kind::EndpointLatency(latency) => {
             format!("{}: {} timed", latency.url, plural(latency.samples_us.len(), "answer"))
         }
         Kind::Log(line) => log(line),

@@ -1,8 +1,7 @@
 //! File calls, totalled by path.
 
+use events::{Event, Nanos};
 use foldhash::HashMap;
-
-use crate::event::{Event, Nanos};
 
 #[derive(Clone, Copy)]
 pub struct FileUse<'a> {

@@ -5,21 +5,23 @@ use std::{
     io::{self, Write},
 };
 
+use analysis::{
+    Analysis,
+    model::{
+        self, Mark, PodStep, RunStep,
+        path::{self, SegmentKind},
+    },
+    rules::{self, Severity},
+};
+use events::{
+    self, Answer, ClockAnchor, EventId, Kind, KubeletId, Nanos, Settings, Source,
+    recording::{SCHEMA_VERSION, Trace},
+};
 use foldhash::HashMap;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::Serialize;
 
 use super::summary;
-use crate::{
-    analysis::Analysis,
-    event::{self, Answer, ClockAnchor, EventId, Kind, Nanos, NodeId, Settings, Source},
-    finding::{self, Severity},
-    recording::{SCHEMA_VERSION, Trace},
-    timeline::{
-        self, Mark, PodStep, RunStep,
-        path::{self, SegmentKind},
-    },
-};
 
 macro_rules! exported {
     ($($item:item)*) => {$(#[derive(Serialize, JsonSchema)] $item)*};
@@ -56,20 +58,20 @@ exported! {
     }
 
     struct Node<'a> {
-        node: NodeId,
+        node: KubeletId,
         name: Option<&'a str>,
         verdict: &'a str,
         critical_path: Vec<Segment<'a>>,
     }
 
     struct Unjudged<'a> {
-        node: NodeId,
+        node: KubeletId,
         id: &'a str,
         reason: &'a str,
     }
 
     struct SourceState<'a> {
-        node: NodeId,
+        node: KubeletId,
         name: Source,
         available: bool,
         reason: Option<&'a str>,
@@ -77,7 +79,7 @@ exported! {
 
     /// One kubelet process.
     struct Run<'a> {
-        node: NodeId,
+        node: KubeletId,
         pid: u32,
         node_name: Option<&'a str>,
         /// False when it was running before the recording began.
@@ -96,7 +98,7 @@ exported! {
 
     /// One static pod UID in one run.
     struct Pod<'a> {
-        node: NodeId,
+        node: KubeletId,
         namespace: &'a str,
         /// The manifest's, without the node's suffix.
         name: &'a str,
@@ -111,7 +113,7 @@ exported! {
     }
 
     struct Probe<'a> {
-        node: NodeId,
+        node: KubeletId,
         name: &'a str,
         url: &'a str,
         first_ok_ns: Option<Nanos>,
@@ -148,7 +150,7 @@ exported! {
     }
 
     pub struct Finding<'a> {
-        node: NodeId,
+        node: KubeletId,
         id: &'a str,
         severity: Severity,
         summary: &'a str,
@@ -172,7 +174,7 @@ exported! {
     #[schemars(rename = "TimelineEvent")]
     struct Event<'a> {
         #[serde(flatten)]
-        event: &'a event::Event,
+        event: &'a events::Event,
         /// On an `inotify` event, the id of the kubelet's next open of that file.
         #[serde(skip_serializing_if = "Option::is_none")]
         next_open: Option<EventId>,
@@ -230,7 +232,7 @@ pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
         }));
         document.runs.extend(timeline.runs.iter().map(|each| run(node, each)));
         document.pods.extend(timeline.pods.iter().map(|each| pod(node, first_run, each)));
-        document.probes.extend(timeline.probes.iter().map(|each| probe(node, each)));
+        document.probes.extend(timeline.endpoints.iter().map(|each| probe(node, each)));
         document.findings.extend(findings.iter().map(|each| Finding { node, ..finding(each) }));
         document.unjudged.extend(unjudged.iter().map(|(id, reason)| Unjudged { node, id, reason }));
     }
@@ -244,7 +246,7 @@ fn times<Step: Copy + Ord>(milestones: &BTreeMap<Step, Mark<'_>>) -> BTreeMap<St
     milestones.iter().map(|(step, mark)| (*step, mark.at_ns)).collect()
 }
 
-fn run<'a>(node: NodeId, run: &'a timeline::Run<'_>) -> Run<'a> {
+fn run<'a>(node: KubeletId, run: &'a model::Run<'_>) -> Run<'a> {
     Run {
         node,
         rebuilt: run.is_rebuilt,
@@ -266,7 +268,7 @@ fn run<'a>(node: NodeId, run: &'a timeline::Run<'_>) -> Run<'a> {
     }
 }
 
-fn pod<'a>(node: NodeId, first_run: usize, pod: &'a timeline::Pod<'_>) -> Pod<'a> {
+fn pod<'a>(node: KubeletId, first_run: usize, pod: &'a model::Pod<'_>) -> Pod<'a> {
     Pod {
         node,
         namespace: &pod.definition.namespace,
@@ -279,7 +281,7 @@ fn pod<'a>(node: NodeId, first_run: usize, pod: &'a timeline::Pod<'_>) -> Pod<'a
     }
 }
 
-fn probe<'a>(node: NodeId, probe: &'a timeline::Probe<'_>) -> Probe<'a> {
+fn probe<'a>(node: KubeletId, probe: &'a model::Endpoint<'_>) -> Probe<'a> {
     let latency = || {
         Some(Latency {
             p50: probe.latency_ns(0.5)?,
@@ -318,7 +320,7 @@ fn segment<'a>(segment: &'a path::Segment<'_>) -> Segment<'a> {
     }
 }
 
-pub fn finding<'a>(finding: &'a finding::Finding<'_>) -> Finding<'a> {
+pub fn finding<'a>(finding: &'a rules::Finding<'_>) -> Finding<'a> {
     Finding {
         node: 0,
         rebuilt: finding.rebuilt,
@@ -335,7 +337,7 @@ pub fn finding<'a>(finding: &'a finding::Finding<'_>) -> Finding<'a> {
 }
 
 fn events<'a>(trace: &'a Trace, analyses: &'a [Analysis<'_>]) -> Vec<Event<'a>> {
-    let mut opens: HashMap<(NodeId, &str), Vec<&event::Event>> = HashMap::default();
+    let mut opens: HashMap<(KubeletId, &str), Vec<&events::Event>> = HashMap::default();
     for Analysis { timeline, .. } in analyses {
         for (run, event) in
             timeline.runs.iter().flat_map(|run| run.calls.iter().map(move |event| (run, event)))
@@ -349,10 +351,9 @@ fn events<'a>(trace: &'a Trace, analyses: &'a [Analysis<'_>]) -> Vec<Event<'a>> 
         }
     }
     opens.values_mut().for_each(|opens| opens.sort_by_key(|open| open.at_ns));
-    let next_open = |event: &event::Event| {
+    let next_open = |event: &events::Event| {
         let Kind::Inotify(change) = &event.kind else { return None };
-        timeline::first_from(opens.get(&(event.node, &*change.path)), event.at_ns)
-            .map(|open| open.id)
+        model::first_from(opens.get(&(event.node, &*change.path)), event.at_ns).map(|open| open.id)
     };
     trace.events.iter().map(|event| Event { event, next_open: next_open(event) }).collect()
 }

@@ -2,13 +2,11 @@
 
 use std::io::{self, Write};
 
+use analysis::text::{plural, printable};
+use events::name_of;
 use serde_json::json;
 
-use crate::{
-    event::name_of,
-    lint::Lint,
-    text::{plural, printable},
-};
+use crate::lint::Lint;
 
 pub fn text(out: &mut dyn Write, lint: &Lint) -> io::Result<()> {
     for finding in &lint.findings {

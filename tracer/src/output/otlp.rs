@@ -2,6 +2,13 @@
 
 use std::io;
 
+use analysis::{
+    Analysis,
+    model::{Mark, PodStep, Timeline},
+    rules::{Finding, Severity},
+    text::printable,
+};
+use events::{Nanos, name_of};
 use opentelemetry_proto::tonic::{
     collector::trace::v1::ExportTraceServiceRequest,
     common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value::Value},
@@ -12,13 +19,6 @@ use prost::Message;
 use ring::digest::{SHA256, digest};
 
 use super::summary;
-use crate::{
-    analysis::Analysis,
-    event::{Nanos, name_of},
-    finding::{Finding, Severity},
-    text::printable,
-    timeline::{Mark, PodStep, Timeline},
-};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Encoding {

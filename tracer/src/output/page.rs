@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::text::{printable, wrap};
+use analysis::text::{printable, wrap};
 
 const WIDTH: usize = 100;
 

@@ -6,14 +6,13 @@ use std::{
     io::{self, Write},
 };
 
-use crate::{
-    analysis::Analysis,
-    compare,
-    event::{Nanos, name_of},
-    finding::Severity,
+use analysis::{
+    Analysis, compare,
+    model::{Milestone, path::SegmentKind},
+    rules::Severity,
     text::printable,
-    timeline::{Milestone, path::SegmentKind},
 };
+use events::{Nanos, name_of};
 
 /// Names that come from the node are bounded in number and length. The slowest are kept.
 const MAX_NAMED_SERIES: usize = 16;
@@ -160,7 +159,7 @@ fn pods(analysis: &Analysis<'_>) -> Samples {
 fn probes(Analysis { timeline, .. }: &Analysis<'_>) -> Samples {
     slowest(
         "probe",
-        timeline.probes.iter().filter_map(|probe| {
+        timeline.endpoints.iter().filter_map(|probe| {
             Some((
                 probe.target.name.clone(),
                 (probe.first_ok()?.at_ns - timeline.origin_ns()).max(0),

@@ -2,13 +2,14 @@
 
 use std::io::{self, Write};
 
-use super::{describe, page::Page, summary};
-use crate::{
-    analysis::Analysis,
-    finding::Finding,
+use analysis::{
+    Analysis,
+    model::{Endpoint, Timeline},
+    rules::Finding,
     text::{duration, offset, plural, printable},
-    timeline::{Probe, Timeline},
 };
+
+use super::{describe, page::Page, summary};
 
 /// Of a longer list the ends are shown; the JSON has it all.
 const LIST_ENDS: usize = 6;
@@ -55,9 +56,9 @@ fn write_node(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
         })?;
     }
     write_runs(&mut page, timeline)?;
-    if !timeline.probes.is_empty() {
+    if !timeline.endpoints.is_empty() {
         page.heading("Readiness")?;
-        timeline.probes.iter().try_for_each(|probe| write_probe(&mut page, probe, timeline))?;
+        timeline.endpoints.iter().try_for_each(|probe| write_probe(&mut page, probe, timeline))?;
     }
     if let Some(settings) = timeline.runs.iter().rev().find_map(|run| run.settings()) {
         page.heading("Settings")?;
@@ -125,7 +126,11 @@ fn write_runs(page: &mut Page<'_>, timeline: &Timeline<'_>) -> io::Result<()> {
     )
 }
 
-fn write_probe(page: &mut Page<'_>, probe: &Probe<'_>, timeline: &Timeline<'_>) -> io::Result<()> {
+fn write_probe(
+    page: &mut Page<'_>,
+    probe: &Endpoint<'_>,
+    timeline: &Timeline<'_>,
+) -> io::Result<()> {
     let latency = summary::latency(probe).map(|latency| format!("  {latency}")).unwrap_or_default();
     page.line(2, &format!("{}  {}{latency}", probe.target.name, probe.target.url))?;
     page.abridged(LIST_ENDS, &probe.states, |page, (event, state)| {

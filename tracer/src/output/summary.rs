@@ -2,37 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
-use crate::{
-    analysis::Analysis,
-    event::{Nanos, SECOND, Settings, name_of},
-    finding::Finding,
-    recording::Trace,
-    text::{self, count, duration, offset, plural},
-    timeline::{
-        Mark, Probe, Run, Timeline,
+use analysis::{
+    Analysis,
+    model::{
+        Endpoint, Mark, Run, Timeline,
         path::{CriticalPath, Segment, SegmentKind},
     },
+    rules::Finding,
+    text::{self, count, duration, offset, plural},
 };
+use events::{Nanos, SECOND, Settings, name_of};
+use serde::Serialize;
 
-/// What a reader must know before trusting the rest.
-pub fn flaws(trace: &Trace) -> Vec<String> {
-    let incomplete = (!trace.complete).then(|| "incomplete: it has no end marker".to_owned());
-    let damaged = (trace.damaged_frames > 0).then(|| {
-        format!("damaged: {} could not be read", plural(trace.damaged_frames as usize, "frame"))
-    });
-    incomplete.into_iter().chain(damaged).collect()
-}
+pub use analysis::summary::*;
 
 /// The verdict, and then a sentence for each flaw.
 pub fn verdict_with_flaws(analysis: &Analysis<'_>) -> String {
     let flaws = flaws(analysis.timeline.trace).into_iter();
     flaws.fold(analysis.verdict.clone(), |text, flaw| format!("{text} The recording is {flaw}."))
-}
-
-pub fn node_name<'t>(timeline: &'t Timeline<'_>) -> Option<&'t str> {
-    timeline.runs.iter().rev().find_map(|run| run.node_name.as_deref())
 }
 
 pub fn extent(timeline: &Timeline<'_>) -> String {
@@ -111,7 +98,7 @@ pub fn path_totals(path: &CriticalPath<'_>) -> String {
     format!("{work} of work, {waits} of waits, {unexplained} unexplained")
 }
 
-pub fn latency(probe: &Probe<'_>) -> Option<String> {
+pub fn latency(probe: &Endpoint<'_>) -> Option<String> {
     let [p50, p99, max] = [0.5, 0.99, 1.0].map(|quantile| probe.latency_ns(quantile).map(duration));
     Some(format!("p50 {}, p99 {}, max {}", p50?, p99?, max?))
 }
@@ -153,18 +140,6 @@ pub fn sources(timeline: &Timeline<'_>) -> Vec<(String, String)> {
         _ => ("lost".to_owned(), format!("{}: {cause}", count(lost))),
     }));
     rows
-}
-
-/// The rules that could not be judged, by what they lacked.
-pub fn unjudged(analysis: &Analysis<'_>) -> Vec<String> {
-    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for (id, reason) in &analysis.unjudged {
-        by_reason.entry(reason).or_default().push(id);
-    }
-    by_reason
-        .into_iter()
-        .map(|(reason, ids)| format!("Since {reason}: {}.", ids.join(", ")))
-        .collect()
 }
 
 pub fn losses<'a>(timeline: &Timeline<'a>) -> BTreeMap<&'a str, u64> {

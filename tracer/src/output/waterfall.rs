@@ -1,17 +1,18 @@
 //! The startup as rows of spans, for whatever draws it.
 
-use super::{describe, summary};
-use crate::{
-    analysis::Analysis,
-    event::{Answer, Event, Nanos, SECOND},
-    finding::Severity,
-    text::{self, offset},
-    timeline::{
-        Pod, PodStep, Probe, Run, RunStep, Timeline,
+use analysis::{
+    Analysis,
+    model::{
+        Endpoint, Pod, PodStep, Run, RunStep, Timeline,
         path::{Segment, SegmentKind},
         prelude::Wait,
     },
+    rules::Severity,
+    text::{self, offset},
 };
+use events::{Answer, Event, Nanos, SECOND};
+
+use super::{describe, summary};
 
 /// Where spans share a cell, the later variant is drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -248,7 +249,7 @@ pub fn startup<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
     rows
 }
 
-pub fn probe_row<'a>(probe: &Probe<'a>, timeline: &Timeline<'a>) -> Row<'a> {
+pub fn probe_row<'a>(probe: &Endpoint<'a>, timeline: &Timeline<'a>) -> Row<'a> {
     let tone = |answer| match answer {
         Answer::Ok => Tone::Up,
         Answer::Refused | Answer::Unreachable => Tone::Down,
@@ -277,7 +278,7 @@ pub fn probe_row<'a>(probe: &Probe<'a>, timeline: &Timeline<'a>) -> Row<'a> {
 }
 
 /// A probe's checks, the last to pass first.
-pub fn check_rows<'a>(probe: &Probe<'a>, timeline: &Timeline<'a>) -> Vec<Row<'a>> {
+pub fn check_rows<'a>(probe: &Endpoint<'a>, timeline: &Timeline<'a>) -> Vec<Row<'a>> {
     let mut checks: Vec<_> = probe.checks.iter().collect();
     checks.sort_by_key(|check| {
         std::cmp::Reverse(check.first_ok().map_or(Nanos::MAX, |event| event.at_ns))

@@ -3,14 +3,15 @@
 mod addresses;
 mod names;
 
+use analysis::{Analysis, rules::Severity};
 use anyhow::{Context, Result};
+use events::{Nanos, recording::Trace};
 use serde_json::Value;
 
 use self::{
     addresses::Addresses,
     names::{Names, Reach, Replacer},
 };
-use crate::{analysis::Analysis, event::Nanos, finding::Severity, recording::Trace};
 
 /// Fields that hold a word of the vocabulary or a digest, which a node's name may happen to match.
 const FIXED_FIELDS: &[&str] = &[

@@ -3,14 +3,10 @@
 use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
 
 use aho_corasick::{AhoCorasick, BuildError};
+use analysis::Analysis;
+use events::{Event, Kind, paths, recording::Trace};
 
-use crate::{
-    analysis::Analysis,
-    event::{Event, Kind},
-    kubelet::paths,
-    recording::Trace,
-    source::http,
-};
+use crate::net::http;
 
 /// Every cluster has these.
 const COMMON: &[&str] = &[
@@ -124,7 +120,7 @@ impl Names {
 
     fn learn_servers(&mut self, event: &Event) {
         let said = match &event.kind {
-            Kind::ProbeTarget(target) => {
+            Kind::EndpointTarget(target) => {
                 http::parse_url(&target.url)
                     .iter()
                     .filter_map(|url| url.host())
@@ -139,7 +135,7 @@ impl Names {
                     .for_each(|host| self.add_server(host));
                 None
             }
-            Kind::ProbeState(state) => state.detail.as_deref(),
+            Kind::EndpointState(state) => state.detail.as_deref(),
             Kind::SourceStatus { reason, .. } => reason.as_deref(),
             _ => None,
         };

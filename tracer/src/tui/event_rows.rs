@@ -1,7 +1,9 @@
 //! The event list's rows: filtered, with each run of polling folded into one.
 
+use events::Event;
+
 use super::state::{EventKey, State};
-use crate::{event::Event, output::describe};
+use crate::output::describe;
 
 pub struct EventRows<'a> {
     events: &'a [Event],

@@ -1,5 +1,6 @@
 //! What each key does to the state.
 
+use events::{Event, MILLISECOND, Nanos, TIME_LIMIT};
 use ratatui::crossterm::event::{KeyCode, KeyEvent};
 
 use super::{
@@ -8,7 +9,6 @@ use super::{
     snapshot::Snapshot,
     state::{Popup, Prompt, State, View},
 };
-use crate::event::{Event, MILLISECOND, Nanos, TIME_LIMIT};
 
 /// What only the main loop can do.
 #[derive(Debug, PartialEq)]

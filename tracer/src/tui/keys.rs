@@ -1,5 +1,7 @@
 //! The key table, from which both the dispatch and the help are made.
 
+use Action::*;
+use KeyCode::Char;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,9 +35,6 @@ pub enum Action {
     Help,
     Quit,
 }
-
-use Action::*;
-use KeyCode::Char;
 
 const BINDINGS: &[(&[KeyCode], Action, &str)] = &[
     (&[KeyCode::Tab], NextView, "next view (or its number)"),

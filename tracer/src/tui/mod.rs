@@ -18,6 +18,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use analysis::Analysis;
+use events::{Nanos, recording::Trace};
 use ratatui::{
     buffer::Buffer,
     crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers},
@@ -26,7 +28,7 @@ use ratatui::{
 use self::{
     input::Request, snapshot::Snapshot, state::State, terminal::Terminal, theme::Abilities,
 };
-use crate::{analysis::Analysis, event::Nanos, output::json, recording::Trace};
+use crate::output::json;
 
 const REDRAW: KeyEvent = KeyEvent::new(KeyCode::Char('l'), KeyModifiers::CONTROL);
 const REFRESH: Duration = Duration::from_millis(250);

@@ -2,18 +2,17 @@
 
 use std::cell::OnceCell;
 
+use analysis::Analysis;
+use events::Nanos;
+
 use super::{
     event_rows::EventRows,
     state::{State, View},
     views,
 };
-use crate::{
-    analysis::Analysis,
-    event::Nanos,
-    output::{
-        files::{self, FileUse},
-        waterfall::{self, Row},
-    },
+use crate::output::{
+    files::{self, FileUse},
+    waterfall::{self, Row},
 };
 
 pub struct Snapshot<'a> {
@@ -36,7 +35,7 @@ impl<'a> Snapshot<'a> {
         let timeline = &analysis.timeline;
         let mut startup = waterfall::startup(analysis);
         let mut readiness = Vec::new();
-        for (index, probe) in timeline.probes.iter().enumerate() {
+        for (index, probe) in timeline.endpoints.iter().enumerate() {
             startup.push(waterfall::probe_row(probe, timeline));
             readiness.push((index, waterfall::probe_row(probe, timeline)));
             readiness

@@ -1,6 +1,6 @@
 //! What the user has chosen. It outlives each snapshot of a live recording.
 
-use crate::event::{EventId, Nanos};
+use events::{EventId, Nanos};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum View {

@@ -1,9 +1,10 @@
 //! Every view, drawn from recordings of a real kubelet.
 
+use analysis::testing::Script;
+use events::recording;
 use ratatui::{crossterm::event::KeyCode, layout::Rect};
 
 use super::*;
-use crate::{recording, testing::Script};
 
 const PLAIN: Abilities = Abilities { colour: false, unicode: false };
 const RICH: Abilities = Abilities { colour: true, unicode: true };

@@ -2,12 +2,13 @@
 
 use std::env;
 
+use analysis::rules::Severity;
 use ratatui::{
     buffer::Buffer,
     style::{Color, Style},
 };
 
-use crate::{finding::Severity, output::waterfall::Tone};
+use crate::output::waterfall::Tone;
 
 pub const HEADING: Style = Style::new().fg(Color::Cyan).bold();
 pub const DIM: Style = Style::new().dim();

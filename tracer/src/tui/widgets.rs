@@ -1,5 +1,7 @@
 //! Pieces that the views share. All text from the node reaches the screen through them.
 
+use analysis::text;
+use events::Nanos;
 use ratatui::{
     style::Style,
     text::{Line, Span},
@@ -7,11 +9,7 @@ use ratatui::{
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::theme;
-use crate::{
-    event::Nanos,
-    output::waterfall::{Row, Tone},
-    text,
-};
+use crate::output::waterfall::{Row, Tone};
 
 /// Exactly `width` columns of the text.
 pub fn fit(text: &str, width: usize) -> String {

@@ -146,7 +146,7 @@ fn judge(shell: &Shell, out: &Path, save: bool) -> Result<()> {
     let mut expectations = shell.read_dir(out)?;
     expectations.retain(|path| path.extension().is_some_and(|extension| extension == "expect"));
     ensure!(!expectations.is_empty(), "the scenario expects nothing");
-    cmd!(shell, "cargo test --locked --quiet --package kstrace --package xtask --test replay")
+    cmd!(shell, "cargo test --locked --quiet --workspace --exclude kstrace-fuzz --exclude tracer-ebpf --test replay")
         .env("KSTRACE_RECORDINGS", out)
         .run()?;
     if save {

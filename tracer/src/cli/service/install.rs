@@ -9,16 +9,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-
-use super::Recorder;
-use crate::{
-    cli::console,
-    kubelet::{
-        files::{Handle, Root},
-        layout, paths,
-    },
-    source::kernel::preflight::CAPABILITIES,
+use decode::{
+    files::{Handle, Root},
+    layout,
 };
+use events::paths;
+
+use super::BootRecorder;
+use crate::{cli::console, live::source::kernel::preflight::CAPABILITIES};
 
 const TEMPLATE: &str = include_str!("kstrace.service");
 const UNIT: &str = "/etc/systemd/system/kstrace.service";
@@ -38,7 +36,7 @@ fn quoted(word: &str) -> String {
     format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
-pub fn unit(program: &str, recorder: &Recorder) -> String {
+pub fn unit(program: &str, recorder: &BootRecorder) -> String {
     let arguments: Vec<String> =
         recorder.arguments().iter().map(|argument| quoted(argument).replace('$', "$$")).collect();
     TEMPLATE
@@ -133,7 +131,7 @@ impl<'t> Target<'t> {
     }
 }
 
-pub fn install(image: Option<&Path>, recorder: &Recorder) -> Result<()> {
+pub fn install(image: Option<&Path>, recorder: &BootRecorder) -> Result<()> {
     for path in recorder.prometheus.iter().chain([&recorder.dir]) {
         ensure!(
             path.is_absolute(),

@@ -18,15 +18,15 @@ pub enum Service {
         #[command(flatten)]
         place: Place,
         #[command(flatten)]
-        recorder: Recorder,
+        recorder: BootRecorder,
     },
     /// Remove the unit; the recordings stay
     Uninstall(Place),
     /// Record this boot, as the unit does
-    Run(Recorder),
+    Run(BootRecorder),
     /// Print the unit for a package that installs kstrace as /usr/bin/kstrace
     #[command(hide = true)]
-    Unit(Recorder),
+    Unit(BootRecorder),
 }
 
 #[derive(Args)]
@@ -37,7 +37,7 @@ pub struct Place {
 }
 
 #[derive(Args)]
-pub struct Recorder {
+pub struct BootRecorder {
     /// Keep the recordings here
     #[arg(long, value_name = "DIR", default_value = boots::DEFAULT_DIR)]
     dir: PathBuf,
@@ -64,7 +64,7 @@ pub struct Recorder {
     otlp_endpoint: Option<String>,
 }
 
-impl Recorder {
+impl BootRecorder {
     /// The arguments that give these settings again.
     fn arguments(&self) -> Vec<String> {
         let duration =

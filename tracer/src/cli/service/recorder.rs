@@ -8,23 +8,24 @@ use std::{
     time::{Duration, Instant},
 };
 
+use analysis::{Analysis, text::printable};
 use anyhow::Result;
+use events::{MILLISECOND, Nanos, SECOND};
 use sd_notify::NotifyState;
 
-use super::Recorder;
+use super::BootRecorder;
 use crate::{
-    analysis::Analysis,
     boots,
     cli::{
         console, replay,
         stop::{Stop, Stopper},
     },
-    collector::Collector,
-    event::{MILLISECOND, Nanos, SECOND},
+    live::{
+        session::{Live, Options, Session, output_file},
+        source::{clock, procfs, targets::Targets},
+    },
+    net::collector::Collector,
     output::{prometheus, summary},
-    session::{Live, Options, Session, output_file},
-    source::{clock, procfs, targets::Targets},
-    text::printable,
 };
 
 /// The kubelet is let go this long after kstrace's exec, attached or not; the unit's own limit is just above.
@@ -78,7 +79,7 @@ fn start(options: Options, live: &mut Live) -> Result<Session> {
 
 /// Returns why the recording should end.
 fn watch(
-    recorder: &Recorder,
+    recorder: &BootRecorder,
     session: &Session,
     live: &mut Live,
     stopper: &Stopper,
@@ -119,8 +120,8 @@ fn watch(
     }
 }
 
-pub fn run(recorder: &Recorder) -> Result<()> {
-    crate::session::check_privileges()?;
+pub fn run(recorder: &BootRecorder) -> Result<()> {
+    crate::live::session::check_privileges()?;
     let mut stopper = Stopper::new(None)?;
     let path = boots::next(&recorder.dir, recorder.keep.into())?;
     let options = Options {

@@ -1,12 +1,10 @@
 //! A waterfall that zooms with radio buttons and pans with its scroll bar.
 
+use analysis::text::printable;
+use events::{MILLISECOND, Nanos};
 use maud::{Markup, html};
 
-use crate::{
-    event::{MILLISECOND, Nanos},
-    output::waterfall::{Row, Span, Tone},
-    text::printable,
-};
+use crate::output::waterfall::{Row, Span, Tone};
 
 const ZOOMS: [i64; 5] = [1, 2, 4, 16, 64];
 /// At most this many ticks share the visible width.

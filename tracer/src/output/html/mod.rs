@@ -4,16 +4,16 @@ mod chart;
 
 use std::io::{self, Write};
 
+use analysis::{
+    Analysis,
+    model::Timeline,
+    rules::Finding,
+    text::{duration, offset, printable},
+};
+use events::{Event, name_of};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{describe, summary, waterfall};
-use crate::{
-    analysis::Analysis,
-    event::{Event, name_of},
-    finding::Finding,
-    text::{duration, offset, printable},
-    timeline::Timeline,
-};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 /// Of a longer list of evidence the ends are shown; the JSON has it all.
@@ -72,7 +72,7 @@ fn node(analysis: &Analysis<'_>) -> Markup {
     let anchor = |index: usize| format!("finding-{}-{index}", timeline.node);
     let startup = waterfall::startup(analysis);
     let readiness: Vec<_> = timeline
-        .probes
+        .endpoints
         .iter()
         .flat_map(|probe| {
             [waterfall::probe_row(probe, timeline)]
@@ -85,7 +85,7 @@ fn node(analysis: &Analysis<'_>) -> Markup {
         chart::draw(&format!("{name}-{}", timeline.node), rows, window, timeline.origin_ns())
     };
     let latencies: Vec<_> = timeline
-        .probes
+        .endpoints
         .iter()
         .map(|probe| {
             let latency = summary::latency(probe).unwrap_or_else(|| "no answer".to_owned());

@@ -4,18 +4,18 @@ mod messages;
 
 use std::io::{self, Write};
 
+use analysis::{
+    Analysis,
+    model::{Pod, PodStep, Run},
+    text::printable,
+};
+use events::{Nanos, name_of};
 use prost::Message;
 
 use self::messages::{DebugAnnotation, TracePacket, TrackDescriptor, TrackEvent};
 use super::{
     describe, summary,
     waterfall::{self, Row},
-};
-use crate::{
-    analysis::Analysis,
-    event::{Nanos, name_of},
-    text::printable,
-    timeline::{Pod, PodStep, Run},
 };
 
 #[derive(Default)]
@@ -168,7 +168,7 @@ impl Tracks {
             let track = self.run(node, run);
             timeline.pods_of(index).for_each(|pod| self.pod(track, run, pod));
         }
-        for probe in &timeline.probes {
+        for probe in &timeline.endpoints {
             let track = self.row(
                 node,
                 &format!("probe/{}", probe.target.name),
@@ -209,7 +209,7 @@ mod tests {
 
     #[test]
     fn slices_close_and_a_flow_runs_from_a_write_to_its_read() {
-        let trace = crate::recording::read(
+        let trace = events::recording::read(
             &include_bytes!("../../../tests/recordings/manifest-missed.kst")[..],
         )
         .unwrap();

@@ -1,11 +1,11 @@
 //! The event stream.
 
+use analysis::text::plural;
 use ratatui::style::Style;
 
 use super::{Canvas, Lines};
 use crate::{
     output::describe,
-    text::plural,
     tui::{event_rows, theme, widgets},
 };
 

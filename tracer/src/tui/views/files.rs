@@ -1,12 +1,10 @@
 //! Files, by the time that their calls took or by how often they failed.
 
+use analysis::text::{count, duration, outcome};
 use ratatui::style::Style;
 
 use super::{Canvas, Lines};
-use crate::{
-    text::{count, duration, outcome},
-    tui::{theme, widgets},
-};
+use crate::tui::{theme, widgets};
 
 pub fn draw(mut canvas: Canvas<'_, '_>) -> Lines {
     let (files, width) = (canvas.snapshot.files(canvas.state.files_by_failures), canvas.width);

@@ -9,6 +9,7 @@ mod popup;
 mod readiness;
 mod startup;
 
+use analysis::{rules::Severity, text};
 use ratatui::{
     buffer::Buffer,
     layout::{Constraint, Layout},
@@ -17,14 +18,15 @@ use ratatui::{
     widgets::Widget,
 };
 
-pub use self::node::{NodeLine, lines as node_lines};
 use super::{
     snapshot::Snapshot,
     state::{Prompt, State, View},
     theme,
     widgets::{self, Chart},
 };
-use crate::{finding::Severity, output::summary, text};
+use crate::output::summary;
+
+pub use self::node::{NodeLine, lines as node_lines};
 
 const VERDICT_LINES: usize = 3;
 

@@ -1,12 +1,12 @@
 //! The kubelet's settings, its manifests, and the state of each source.
 
+use analysis::model::Timeline;
+use events::paths;
 use ratatui::style::Style;
 
 use super::{Canvas, Lines};
 use crate::{
-    kubelet::paths,
     output::summary,
-    timeline::Timeline,
     tui::{theme, widgets},
 };
 

@@ -1,5 +1,9 @@
 //! Each endpoint and its checks over time, with the selected endpoint's latencies.
 
+use analysis::{
+    model::Endpoint,
+    text::{count, duration},
+};
 use ratatui::{
     style::Style,
     text::{Line, Span},
@@ -8,8 +12,6 @@ use ratatui::{
 use super::{Canvas, Lines, filled};
 use crate::{
     output::{summary, waterfall::Tone},
-    text::{count, duration},
-    timeline::Probe,
     tui::{theme, widgets},
 };
 
@@ -26,7 +28,7 @@ pub fn draw(mut canvas: Canvas<'_, '_>) -> Lines {
     let mut lines = vec![chart.axis("Readiness")];
     lines.extend(visible.map(|index| chart.row(&snapshot.readiness[index].1, index == selected)));
     lines.extend(filled(widgets::paragraph(&row.detail, 0, width, Style::new()), DETAIL_LINES));
-    let probe = &snapshot.analysis.timeline.probes[*probe];
+    let probe = &snapshot.analysis.timeline.endpoints[*probe];
     let latency = summary::latency(probe).unwrap_or_else(|| "no HTTP answer".to_owned());
     lines.push(widgets::heading(&format!("Latency of {}: {latency}", probe.target.name), width));
     lines.extend(histogram(probe, width));
@@ -34,7 +36,7 @@ pub fn draw(mut canvas: Canvas<'_, '_>) -> Lines {
 }
 
 /// Buckets of equal ratio, since latencies span orders of magnitude.
-fn histogram(probe: &Probe<'_>, width: usize) -> Lines {
+fn histogram(probe: &Endpoint<'_>, width: usize) -> Lines {
     let Some(latencies) = probe.latency_us.as_ref().filter(|latencies| !latencies.is_empty())
     else {
         return Vec::new();

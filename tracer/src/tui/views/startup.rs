@@ -1,12 +1,11 @@
 //! The overview: runs, pods and probes on one time axis, over the warnings.
 
+use analysis::{rules::Severity, text::duration};
 use ratatui::{style::Style, text::Span};
 
 use super::{Canvas, Lines, filled};
 use crate::{
-    finding::Severity,
     output::summary,
-    text::duration,
     tui::{theme, widgets},
 };
 
@@ -24,7 +23,7 @@ pub fn draw(mut canvas: Canvas<'_, '_>) -> Lines {
         ]
         .concat();
     }
-    let probes = &snapshot.analysis.timeline.probes;
+    let probes = &snapshot.analysis.timeline.endpoints;
     let first_probe = snapshot.startup.len() - probes.len();
     let findings =
         snapshot.analysis.findings.iter().filter(|finding| finding.severity >= Severity::Warning);

@@ -1,0 +1,115 @@
+//! Holds one recording to budgets and to a severity.
+
+use events::{KubeletId, Nanos, name_of};
+use serde::Serialize;
+
+use super::{Cause, milestones};
+use crate::{
+    Analysis,
+    model::Milestone,
+    rules::Severity,
+    summary,
+    text::{count, duration},
+};
+
+#[derive(Clone)]
+pub struct Budget {
+    pub milestone: Milestone,
+    pub limit_ns: Nanos,
+}
+
+#[derive(Default, Serialize)]
+pub struct Check {
+    pub passed: bool,
+    pub complete: bool,
+    /// Each reason why it did not pass.
+    pub failures: Vec<String>,
+    /// What was not looked at, which fails nothing.
+    pub notes: Vec<String>,
+    pub budgets: Vec<Spent>,
+    /// Those at the severity that fails, or above.
+    pub findings: Vec<Cause>,
+}
+
+#[derive(Serialize)]
+pub struct Spent {
+    pub node: KubeletId,
+    pub milestone: String,
+    pub budget_ns: Nanos,
+    /// Null when it was never reached.
+    pub actual_ns: Option<Nanos>,
+    pub passed: bool,
+}
+
+impl Spent {
+    pub fn sentence(&self) -> String {
+        let came = self.actual_ns.map_or("was never reached".to_owned(), |actual_ns| {
+            format!("took {}", duration(actual_ns))
+        });
+        format!("{} {came}, and its budget is {}", self.milestone, duration(self.budget_ns))
+    }
+}
+
+impl Check {
+    /// Every kubelet of the recording must pass.
+    pub fn of(analyses: &[Analysis<'_>], budgets: &[Budget], fail_on: Option<Severity>) -> Self {
+        let mut check = Self::default();
+        if let Some(first) = analyses.first() {
+            check.complete = first.timeline.trace.complete;
+            let flaws = summary::flaws(first.timeline.trace).into_iter();
+            check.failures.extend(flaws.map(|flaw| format!("the recording is {flaw}")));
+        }
+        for analysis in analyses {
+            check.hold_to_budgets(analysis, budgets);
+            if let Some(severity) = fail_on {
+                check.hold_to_severity(analysis, severity);
+            }
+        }
+        check.passed = check.failures.is_empty();
+        check
+    }
+
+    fn hold_to_budgets(&mut self, analysis: &Analysis<'_>, budgets: &[Budget]) {
+        let reached = milestones(&analysis.timeline);
+        for Budget { milestone, limit_ns } in budgets {
+            let actual_ns =
+                reached.iter().find(|(name, _)| name == milestone).map(|(_, at_ns)| *at_ns);
+            let spent = Spent {
+                node: analysis.timeline.node,
+                milestone: milestone.to_string(),
+                budget_ns: *limit_ns,
+                actual_ns,
+                passed: actual_ns.is_some_and(|actual_ns| actual_ns <= *limit_ns),
+            };
+            self.failures.extend((!spent.passed).then(|| spent.sentence()));
+            self.budgets.push(spent);
+        }
+        if analysis.path.reached.is_none() {
+            self.notes.push(analysis.verdict.clone());
+        }
+    }
+
+    fn hold_to_severity(&mut self, analysis: &Analysis<'_>, severity: Severity) {
+        let timeline = &analysis.timeline;
+        if timeline.runs.is_empty() {
+            self.failures.push("no kubelet ran during the recording".to_owned());
+        }
+        for finding in analysis.findings.iter().filter(|finding| finding.severity >= severity) {
+            self.failures.push(format!(
+                "{} {}: {}",
+                name_of(&finding.severity),
+                finding.id,
+                finding.summary
+            ));
+            self.findings.push(Cause::of(finding));
+        }
+        if timeline.lost_total() > 0 {
+            self.notes.push(format!(
+                "{} events were lost, so a finding may be missing.",
+                count(timeline.lost_total())
+            ));
+        }
+        self.notes
+            .extend(summary::unjudged(analysis).iter().map(|line| format!("Not judged. {line}")));
+    }
+}

@@ -1,0 +1,174 @@
+//! What is left of a boot when its events, pids, UIDs and node name are taken away.
+
+use std::collections::BTreeMap;
+
+use events::{FileRole, Nanos};
+use serde::Serialize;
+
+use crate::{
+    Analysis,
+    model::{Milestone, PodStep, Timeline, path::SegmentKind},
+    rules::{Finding, Severity},
+    summary,
+};
+
+/// The subjects that tell two findings of one rule apart. The rest, such as times, vary by boot.
+const TELLING_SUBJECTS: [&str; 4] = ["pod", "file", "unit", "check"];
+
+#[derive(Serialize)]
+pub struct Digest {
+    pub file: String,
+    pub verdict: String,
+    /// From the first exec to the end of the start.
+    pub start_ns: Option<Nanos>,
+    /// Why the recording cannot be trusted whole.
+    pub flaws: Vec<String>,
+    #[serde(skip)]
+    pub milestones: BTreeMap<String, Nanos>,
+    /// Each kind and label once, with its whole time.
+    #[serde(skip)]
+    pub segments: BTreeMap<(SegmentKind, String), Nanos>,
+    #[serde(skip)]
+    pub findings: Vec<Cause>,
+    /// Versions and config.
+    #[serde(skip)]
+    pub facts: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Cause {
+    pub id: &'static str,
+    pub severity: Severity,
+    pub summary: String,
+    pub lost_ns: Option<Nanos>,
+    #[serde(skip)]
+    subjects: [Option<String>; TELLING_SUBJECTS.len()],
+}
+
+impl Cause {
+    pub fn of(finding: &Finding<'_>) -> Self {
+        Self {
+            id: finding.id,
+            severity: finding.severity,
+            summary: finding.summary.clone(),
+            lost_ns: finding.lost_ns(),
+            subjects: TELLING_SUBJECTS.map(|name| finding.subjects.get(name).cloned()),
+        }
+    }
+
+    /// A finding that has grown graver is not the same.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.id, self.severity, &self.subjects) == (other.id, other.severity, &other.subjects)
+    }
+}
+
+/// When each milestone was first reached, from the first exec.
+pub fn milestones(timeline: &Timeline<'_>) -> Vec<(Milestone, Nanos)> {
+    let mut first: BTreeMap<Milestone, Nanos> = BTreeMap::new();
+    let of_runs = timeline
+        .starts()
+        .flat_map(|run| &run.milestones)
+        .map(|(step, mark)| (Milestone::Run(*step), mark.at_ns));
+    let pods = timeline.pods.iter().filter(|pod| timeline.runs[pod.run].start_is_known());
+    let of_pods = pods.filter_map(|pod| {
+        Some((Milestone::Pod(pod.definition.name.clone()), pod.at(PodStep::Started)?))
+    });
+    for (milestone, at_ns) in of_runs.chain(of_pods) {
+        // A pod that ran through a restart was there from the exec on.
+        first.entry(milestone).or_insert((at_ns - timeline.origin_ns()).max(0));
+    }
+    first.into_iter().collect()
+}
+
+/// Takes the node's name, pids and counts out of a segment's label.
+fn steady(label: &str, node_name: Option<&str>) -> String {
+    let words = label.split(' ').map(|word| {
+        let bare = word.trim_matches(|c: char| !c.is_alphanumeric());
+        match () {
+            () if Some(bare) == node_name => word.replace(bare, "NODE"),
+            () if bare.starts_with(|c: char| c.is_ascii_digit())
+                && bare.chars().all(|c| c.is_ascii_digit() || ".,:".contains(c)) =>
+            {
+                word.replace(bare, "N")
+            }
+            () => word.to_owned(),
+        }
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+fn facts(timeline: &Timeline<'_>) -> BTreeMap<String, String> {
+    let short = |hash: &str| hash.chars().take(12).collect::<String>();
+    let mut facts = BTreeMap::from([("kernel".to_owned(), timeline.trace.header.kernel.clone())]);
+    if let Some(version) = timeline.kubelet_version() {
+        facts.insert("kubelet".into(), version.into());
+    }
+    if let Some((_, runtime)) = timeline.cluster.runtime.last() {
+        facts.insert("runtime".into(), format!("{} {}", runtime.name, runtime.version));
+    }
+    if let Some(run) = timeline.runs.last() {
+        // These say which node it is, not how it is set up.
+        let is_identity =
+            |name: &str| matches!(&*name.replace('-', "_"), "hostname_override" | "node_ip");
+        let flags = run.process.flags.iter().filter(|(name, _)| !is_identity(name));
+        facts.extend(flags.map(|(name, value)| (format!("flag --{name}"), value.clone())));
+        if let Ok(serde_json::Value::Object(settings)) = serde_json::to_value(run.settings()) {
+            let set = settings.into_iter().filter(|(name, value)| {
+                !value.is_null() && name != "problems" && !is_identity(name)
+            });
+            facts.extend(set.map(|(name, value)| {
+                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                (format!("setting {name}"), text)
+            }));
+        }
+    }
+    for ((role, path), states) in &timeline.host.files {
+        let is_config = matches!(role, FileRole::Config | FileRole::Cni);
+        if let Some(hash) =
+            states.last().and_then(|(_, state)| state.hash.as_deref()).filter(|_| is_config)
+        {
+            facts.insert(format!("content of {path}"), short(hash));
+        }
+    }
+    for pod in &timeline.pods {
+        let name = format!("definition of pod/{}", pod.definition.name);
+        facts.insert(name, short(&pod.definition.definition_hash));
+    }
+    facts
+}
+
+impl Digest {
+    pub fn of(file: &str, analysis: &Analysis<'_>) -> Self {
+        let timeline = &analysis.timeline;
+        let mut segments = BTreeMap::new();
+        for segment in &analysis.path.segments {
+            let label = steady(&segment.label, summary::node_name(timeline));
+            *segments.entry((segment.kind, label)).or_default() += segment.duration_ns();
+        }
+        let milestones = milestones(timeline).into_iter();
+        Self {
+            file: file.to_owned(),
+            verdict: analysis.verdict.clone(),
+            start_ns: analysis.start_took_ns(),
+            flaws: summary::flaws(timeline.trace),
+            milestones: milestones.map(|(name, at_ns)| (name.to_string(), at_ns)).collect(),
+            segments,
+            findings: analysis.findings.iter().map(Cause::of).collect(),
+            facts: facts(timeline),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::steady;
+
+    #[test]
+    fn labels_of_two_nodes_line_up() {
+        let label = |pid, node| {
+            steady(&format!("cloud-init (pid {pid}) to name {node}, for etcd3"), Some(node))
+        };
+        assert_eq!(label(12, "a-1"), "cloud-init (pid N) to name NODE, for etcd3");
+        assert_eq!(label(12, "a-1"), label(3400, "b"));
+    }
+}

@@ -1,0 +1,176 @@
+//! Many boots at once. Of each it keeps a few numbers, and none of its events.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use events::{Nanos, SECOND};
+use serde::Serialize;
+
+use super::Digest;
+use crate::rules::Severity;
+
+/// A start is an outlier this many median deviations above the median: three sigmas, for a normal spread.
+const OUTLYING_DEVIATIONS: f64 = 4.5;
+
+#[derive(Default)]
+pub struct Tally {
+    boots: Vec<Boot>,
+    milestones: BTreeMap<String, Vec<Nanos>>,
+    causes: BTreeMap<&'static str, CauseTotal>,
+    skipped: Vec<Skipped>,
+}
+
+#[derive(Serialize)]
+pub struct Stats {
+    pub boots: usize,
+    /// How many of them are incomplete or damaged.
+    pub flawed: usize,
+    /// From the first exec to the end of the start, for those that got there.
+    pub start: Option<Spread>,
+    /// In order of their medians.
+    pub milestones: Vec<MilestoneSpread>,
+    /// Warnings and errors, the costliest first.
+    pub causes: Vec<CauseTotal>,
+    /// Starts that never finished, and then the slowest.
+    pub outliers: Vec<Boot>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Serialize)]
+pub struct Spread {
+    pub count: usize,
+    pub min_ns: Nanos,
+    pub p50_ns: Nanos,
+    pub p90_ns: Nanos,
+    pub p99_ns: Nanos,
+    pub max_ns: Nanos,
+}
+
+#[derive(Serialize)]
+pub struct MilestoneSpread {
+    pub name: String,
+    #[serde(flatten)]
+    pub spread: Spread,
+}
+
+#[derive(Default, Serialize)]
+pub struct CauseTotal {
+    pub id: &'static str,
+    pub boots: usize,
+    pub lost_ns: Nanos,
+}
+
+#[derive(Serialize)]
+pub struct Boot {
+    pub file: String,
+    pub start_ns: Option<Nanos>,
+    pub verdict: String,
+    pub flaws: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Skipped {
+    pub file: String,
+    pub reason: String,
+}
+
+impl Spread {
+    /// By nearest rank, so that each figure is one that some boot had.
+    fn of(mut values: Vec<Nanos>) -> Option<Self> {
+        values.sort_unstable();
+        let at = |percent: usize| {
+            values.get((values.len() * percent).div_ceil(100).saturating_sub(1)).copied()
+        };
+        Some(Self {
+            count: values.len(),
+            min_ns: at(0)?,
+            p50_ns: at(50)?,
+            p90_ns: at(90)?,
+            p99_ns: at(99)?,
+            max_ns: at(100)?,
+        })
+    }
+}
+
+/// Where starts are nearly alike, one must also be a fifth and a second slower than the median.
+fn outlying_above(starts: &[Nanos]) -> Option<Nanos> {
+    let median_ns = Spread::of(starts.to_vec())?.p50_ns;
+    let deviations = starts.iter().map(|start_ns| (start_ns - median_ns).abs()).collect();
+    let margin_ns = (Spread::of(deviations)?.p50_ns as f64 * OUTLYING_DEVIATIONS) as Nanos;
+    Some(median_ns.saturating_add(margin_ns.max(median_ns / 5).max(SECOND)))
+}
+
+impl Tally {
+    pub fn add(&mut self, digest: Digest) {
+        for (name, at_ns) in digest.milestones {
+            self.milestones.entry(name).or_default().push(at_ns);
+        }
+        let mut seen = Vec::new();
+        for finding in digest.findings.iter().filter(|each| each.severity >= Severity::Warning) {
+            let total = self.causes.entry(finding.id).or_default();
+            total.id = finding.id;
+            total.boots += usize::from(!seen.contains(&finding.id));
+            total.lost_ns = total.lost_ns.saturating_add(finding.lost_ns.unwrap_or(0));
+            seen.push(finding.id);
+        }
+        let Digest { file, start_ns, verdict, flaws, .. } = digest;
+        self.boots.push(Boot { file, start_ns, verdict, flaws });
+    }
+
+    pub fn skip(&mut self, file: String, reason: String) {
+        self.skipped.push(Skipped { file, reason });
+    }
+
+    pub fn finish(mut self) -> Stats {
+        let starts: Vec<Nanos> = self.boots.iter().filter_map(|boot| boot.start_ns).collect();
+        let mut milestones: Vec<_> = self
+            .milestones
+            .into_iter()
+            .filter_map(|(name, values)| {
+                Some(MilestoneSpread { name, spread: Spread::of(values)? })
+            })
+            .collect();
+        milestones.sort_by_key(|each| each.spread.p50_ns);
+        let mut causes: Vec<_> = self.causes.into_values().collect();
+        causes.sort_by_key(|cause| Reverse((cause.lost_ns, cause.boots)));
+        let (boots, flawed) =
+            (self.boots.len(), self.boots.iter().filter(|boot| !boot.flaws.is_empty()).count());
+        let limit_ns = outlying_above(&starts);
+        self.boots.retain(|boot| boot.start_ns.is_none() || boot.start_ns > limit_ns);
+        self.boots.sort_by_cached_key(|boot| (boot.start_ns.map(Reverse), boot.file.clone()));
+        self.skipped.sort_by(|a, b| a.file.cmp(&b.file));
+        Stats {
+            boots,
+            flawed,
+            start: Spread::of(starts),
+            milestones,
+            causes,
+            outliers: self.boots,
+            skipped: self.skipped,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_are_by_nearest_rank() {
+        let spread = Spread::of((1..=200).rev().collect()).unwrap();
+        assert_eq!(
+            [spread.min_ns, spread.p50_ns, spread.p90_ns, spread.p99_ns, spread.max_ns],
+            [1, 100, 180, 198, 200]
+        );
+        assert_eq!(Spread::of(vec![7]).unwrap().p99_ns, 7);
+        assert!(Spread::of(Vec::new()).is_none());
+    }
+
+    #[test]
+    fn an_outlier_stands_out_from_the_spread_and_from_noise() {
+        let limit = |seconds: &[Nanos]| {
+            outlying_above(&seconds.iter().map(|each| each * SECOND).collect::<Vec<_>>())
+        };
+        assert_eq!(limit(&[10, 10, 10, 30]), Some(12 * SECOND));
+        assert_eq!(limit(&[10, 14, 18, 22, 26]), Some(36 * SECOND));
+    }
+}

@@ -1,0 +1,62 @@
+//! A milestone as a user names it: a run's, or `pod/NAME` for that pod's start.
+
+use std::{fmt, str::FromStr};
+
+use events::name_of;
+
+use super::{Mark, PodStep, Run, RunStep, Timeline};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Milestone {
+    Run(RunStep),
+    Pod(String),
+}
+
+impl Milestone {
+    /// What a kubelet had reached before the recording began does not count, so that one can start
+    /// recording and then restart it.
+    pub fn holds(&self, timeline: &Timeline<'_>) -> bool {
+        let counts = |run: &Run<'_>, mark: Option<&Mark<'_>>| {
+            mark.is_some_and(|mark| {
+                run.start_seen || (!mark.inherited && mark.at_ns >= timeline.start_ns)
+            })
+        };
+        match self {
+            Self::Run(step) => {
+                timeline.runs.iter().any(|run| counts(run, run.milestones.get(step)))
+            }
+            Self::Pod(name) => {
+                let mut pods = timeline.pods.iter().filter(|pod| pod.definition.name == *name);
+                pods.any(|pod| {
+                    counts(&timeline.runs[pod.run], pod.milestones.get(&PodStep::Started))
+                })
+            }
+        }
+    }
+}
+
+impl FromStr for Milestone {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(name) = text.strip_prefix("pod/").filter(|name| !name.is_empty()) {
+            return Ok(Self::Pod(name.to_owned()));
+        }
+        let step = RunStep::ALL.into_iter().find(|step| name_of(step) == text);
+        step.map(Self::Run).ok_or_else(|| {
+            format!(
+                "use pod/NAME, or one of {}",
+                RunStep::ALL.map(|step| name_of(&step)).join(", ")
+            )
+        })
+    }
+}
+
+impl fmt::Display for Milestone {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(step) => out.write_str(&name_of(step)),
+            Self::Pod(name) => write!(out, "pod/{name}"),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Folds events into runs, pods and endpoints. No I/O and no clock: live and replayed are the same.
+
+mod cluster;
+mod endpoints;
+pub mod host;
+mod manifests;
+mod milestone;
+pub mod path;
+mod pods;
+pub mod prelude;
+mod runs;
+
+use std::collections::BTreeMap;
+
+use events::{
+    EndpointRole, Event, Kind, KubeletId, Loss, Nanos, Rename, START_WINDOW, Source, Topic,
+    recording::Trace,
+};
+
+use self::{host::Host, prelude::Prelude};
+
+pub use self::{
+    cluster::Cluster,
+    endpoints::Endpoint,
+    manifests::{Manifests, Version},
+    milestone::Milestone,
+    pods::{Pod, PodStep},
+    runs::{Run, RunStep},
+};
+
+/// A milestone, and the event that shows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark<'a> {
+    pub at_ns: Nanos,
+    pub event: &'a Event,
+    /// The run took this state over, and did not bring it about.
+    pub inherited: bool,
+}
+
+impl<'a> From<&'a Event> for Mark<'a> {
+    fn from(event: &'a Event) -> Self {
+        Self { at_ns: event.at_ns, event, inherited: false }
+    }
+}
+
+/// The first of some events, in order of time, that is not before `from_ns`.
+pub fn first_from<'a>(events: Option<&Vec<&'a Event>>, from_ns: Nanos) -> Option<&'a Event> {
+    let events = events?;
+    events.get(events.partition_point(|event| event.at_ns < from_ns)).copied()
+}
+
+#[derive(Default)]
+pub struct SourceState<'a> {
+    pub available: bool,
+    pub reason: Option<&'a str>,
+    pub has_worked: bool,
+    /// Each change.
+    pub history: Vec<&'a Event>,
+}
+
+pub struct Timeline<'a> {
+    pub trace: &'a Trace,
+    pub node: KubeletId,
+    /// When the recording began and ended.
+    pub start_ns: Nanos,
+    pub end_ns: Nanos,
+    pub runs: Vec<Run<'a>>,
+    pub manifests: Manifests<'a>,
+    pub pods: Vec<Pod<'a>>,
+    pub endpoints: Vec<Endpoint<'a>>,
+    pub cluster: Cluster<'a>,
+    pub host: Host<'a>,
+    pub prelude: Prelude<'a>,
+    pub renames: Vec<(&'a Event, &'a Rename)>,
+    pub sources: BTreeMap<Source, SourceState<'a>>,
+    pub losses: Vec<(&'a Event, &'a Loss)>,
+}
+
+impl<'a> Timeline<'a> {
+    /// `now_ns` extends a recording that is still being made.
+    pub fn build(trace: &'a Trace, node: KubeletId, now_ns: Option<Nanos>) -> Self {
+        let start_ns = trace.header.clock.boot_ns;
+        let last_ns = trace.events.last().map_or(start_ns, |event| event.at_ns);
+        let end_ns = last_ns.max(start_ns).max(now_ns.unwrap_or(Nanos::MIN));
+        let (mut renames, mut losses) = (Vec::new(), Vec::new());
+        let mut sources: BTreeMap<Source, SourceState<'a>> = BTreeMap::new();
+        let (mut runs, mut manifests, mut endpoints) =
+            (runs::Builder::default(), Manifests::default(), endpoints::Builder::default());
+        let (mut cluster, mut host) = (Cluster::default(), Host::new(trace.header.clock));
+        for event in trace.events.iter().filter(|event| event.concerns(node)) {
+            match &event.kind {
+                Kind::Open(_) | Kind::Stat(_) => runs.add(event),
+                Kind::HostnameSet(rename) => renames.push((event, &**rename)),
+                Kind::Loss(loss) => losses.push((event, loss)),
+                Kind::SourceStatus { available, reason } => {
+                    let state = sources.entry(event.source).or_default();
+                    (state.available, state.reason) = (*available, reason.as_deref());
+                    state.has_worked |= available;
+                    state.history.push(event);
+                }
+                Kind::Inotify(change) => manifests.add(event, change),
+                Kind::EndpointTarget(_) | Kind::EndpointState(_) | Kind::EndpointLatency(_) => {
+                    endpoints.add(event)
+                }
+                _ if cluster.add(event) || host.add(event) => {}
+                _ => runs.add(event),
+            }
+        }
+        let endpoints = endpoints.finish();
+        let mut runs = runs.finish(end_ns, &endpoints);
+        let pods = pods::build(&mut runs, &manifests, &cluster, &endpoints, start_ns);
+        let api_works = sources.get(&Source::Api).is_some_and(|state| state.available);
+        for run in &mut runs {
+            run.find_hostname();
+            cluster.find_milestones(run, &trace.header.boot_id, api_works);
+            // The API keeps only the last time that the Node turned Ready, which may be days later.
+            let is_late = run
+                .at(RunStep::NodeReady)
+                .is_some_and(|at_ns| at_ns > run.exec.at_ns + START_WINDOW && at_ns < start_ns);
+            run.is_rebuilt &= !is_late || run.logged(Topic::BecameReady).next().is_some();
+        }
+        let first = runs.iter().find(|run| run.start_is_known()).or(runs.first());
+        let prelude = Prelude::of(&host, first.map(|run| run.exec.at_ns), end_ns);
+        Self {
+            trace,
+            node,
+            host,
+            prelude,
+            start_ns,
+            end_ns,
+            runs,
+            manifests,
+            pods,
+            endpoints,
+            cluster,
+            renames,
+            sources,
+            losses,
+        }
+    }
+
+    /// The runs whose start was seen or rebuilt.
+    pub fn starts(&self) -> impl Iterator<Item = &Run<'a>> + Clone {
+        self.runs.iter().filter(|run| run.start_is_known())
+    }
+
+    pub fn first_start(&self) -> Option<&Run<'a>> {
+        self.starts().next()
+    }
+
+    /// That of the last run which told its version.
+    pub fn kubelet_version(&self) -> Option<&str> {
+        self.runs.iter().rev().find_map(|run| run.version())
+    }
+
+    pub fn has_worked(&self, source: Source) -> bool {
+        self.sources.get(&source).is_some_and(|state| state.has_worked)
+    }
+
+    /// What times are shown relative to.
+    pub fn origin_ns(&self) -> Nanos {
+        self.first_start().map_or(self.start_ns, |run| run.exec.at_ns)
+    }
+
+    pub fn pods_of(&self, run: usize) -> impl Iterator<Item = &Pod<'a>> {
+        let first = self.pods.partition_point(|pod| pod.run < run);
+        self.pods[first..].iter().take_while(move |pod| pod.run == run)
+    }
+
+    pub fn api_server(&self) -> Option<&Endpoint<'a>> {
+        self.endpoints.iter().rfind(|endpoint| endpoint.target.role == EndpointRole::ApiServer)
+    }
+
+    pub fn lost_total(&self) -> u64 {
+        self.losses.iter().fold(0, |total, (_, loss)| total.saturating_add(loss.count))
+    }
+
+    /// Whether an event could be missing from this interval. A finding that rests on something not
+    /// having happened must then be withdrawn.
+    pub fn has_gap(&self, from_ns: Nanos, to_ns: Nanos) -> bool {
+        self.trace.damaged_frames > 0
+            || self.losses.iter().any(|(event, loss)| {
+                !loss.polling_only && loss.since_ns <= to_ns && event.at_ns >= from_ns
+            })
+    }
+}

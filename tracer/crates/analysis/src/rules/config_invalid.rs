@@ -1,0 +1,184 @@
+//! A kubelet config or a manifest that the kubelet refuses, or of which it silently ignores a part.
+
+use events::{Effect, Event, FileRole, Nanos, Problem, Topic, paths};
+
+use super::{Finding, Link, SETTLED, Severity, by, rule};
+use crate::model::{Run, RunStep, Timeline, Version};
+
+rule!("config-invalid", Config);
+
+/// The first release that refuses a static pod which refers to API objects.
+const REFUSES_REFERENCES: u32 = 34;
+
+fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+    let mut findings = configs(timeline);
+    for versions in timeline.manifests.files.values() {
+        let mut seen: Vec<&str> = Vec::new();
+        for (index, version) in versions.iter().enumerate() {
+            for (problem, finding) in manifest(timeline, version, &versions[index + 1..]) {
+                // An edit elsewhere in the file is no new finding.
+                if problem.is_none_or(|problem| !seen.contains(&&*problem.message)) {
+                    seen.extend(problem.map(|problem| &*problem.message));
+                    findings.push(finding);
+                }
+            }
+        }
+    }
+    findings
+}
+
+fn configs<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+    let runs: Vec<_> = timeline.runs.iter().filter_map(|run| Some((run, run.config?))).collect();
+    let mut seen: Vec<&Problem> = Vec::new();
+    let mut findings = Vec::new();
+    for (index, (run, (event, settings))) in runs.iter().enumerate() {
+        for problem in &settings.problems {
+            if seen.contains(&problem) {
+                continue;
+            }
+            let has_it = |(_, (_, settings)): &&(&Run<'_>, (&Event, &events::Settings))| {
+                settings.problems.contains(problem)
+            };
+            let affected = runs[index..].iter().take_while(has_it).count();
+            let cured = runs.get(index + affected).map(|(run, _)| run.exec);
+            let is_fatal = matches!(problem.effect, Effect::Refused | Effect::Empty);
+            // Until its installer has written it, a config is missing or empty for a moment.
+            let is_early = problem.effect == Effect::Missing
+                || (problem.effect == Effect::Empty && affected < 2 && cured.is_some());
+            if is_early {
+                continue;
+            }
+            seen.push(problem);
+            let mut finding =
+                Finding { ongoing: cured.is_none(), evidence: vec![event], ..describe(problem) };
+            name_writer(&mut finding, timeline, &problem.file, event.at_ns);
+            if is_fatal
+                && run.start_seen
+                && (run.first_listing.is_some() || run.at(RunStep::HealthzOk).is_some())
+            {
+                // The kubelet is the judge, and it got past this.
+                finding.severity = Severity::Info;
+            } else if is_fatal && run.start_seen {
+                finding.lost =
+                    Some((run.exec.at_ns, cured.map_or(timeline.end_ns, |exec| exec.at_ns)));
+                finding.holds_up = vec![Link::Exit("config")];
+                finding.evidence.extend(run.exit.map(|(exit, _)| exit).into_iter().chain(cured));
+            }
+            findings.push(finding);
+        }
+    }
+    findings
+}
+
+fn name_writer<'a>(finding: &mut Finding<'a>, timeline: &Timeline<'a>, file: &str, read_ns: Nanos) {
+    let versions = timeline.host.files.get(&(FileRole::Config, file)).into_iter().flatten();
+    let written = versions.take_while(|(event, _)| event.at_ns <= read_ns).last();
+    if let Some(writer) = written.and_then(|(event, _)| timeline.host.writer_of(file, event.at_ns))
+    {
+        finding.summary += &format!(" It was written{}.", by(Some(writer)));
+        finding.evidence.push(writer.0);
+    }
+}
+
+/// `later` are the versions that came after it.
+fn manifest<'a>(
+    timeline: &Timeline<'a>,
+    version: &Version<'a>,
+    later: &[Version<'a>],
+) -> Vec<(Option<&'a Problem>, Finding<'a>)> {
+    let (file, until_ns) = (&*version.change.path, version.until_ns().min(timeline.end_ns));
+    let written_ns = version.written.at_ns;
+    if version.ended.is_some() && until_ns - written_ns < SETTLED {
+        return Vec::new();
+    }
+    let refusals = timeline.runs.iter().flat_map(|run| run.logged(Topic::ManifestRefused));
+    let mut refusals = refusals.filter(|(event, line)| version.is_refused_by(event, line));
+    let refusal = refusals.next();
+    let minor = timeline.runs.iter().rev().find_map(Run::minor);
+    let reader = timeline
+        .runs
+        .iter()
+        .filter_map(|run| run.first_listing.filter(|_| run.end_ns > written_ns))
+        .next();
+    let mended = later.iter().find(|later| later.pod().is_some());
+    let refused = |mut finding: Finding<'a>| {
+        let from_ns: Option<Nanos> = reader.map(|listing| listing.at_ns.max(written_ns));
+        let is_awaited = mended.is_some() || version.ended.is_none();
+        finding.lost = from_ns
+            .zip(Some(mended.map_or(until_ns, |mended| mended.written.at_ns)))
+            .filter(|(from_ns, to_ns)| is_awaited && from_ns < to_ns);
+        finding.holds_up =
+            mended.and_then(Version::pod).or(version.pod()).map(Link::all_of).unwrap_or_default();
+        finding.evidence.extend(
+            refusal.map(|(event, _)| event).into_iter().chain(mended.map(|mended| mended.written)),
+        );
+        finding
+    };
+    let base = |problem: &Problem| Finding {
+        ongoing: version.ended.is_none(),
+        evidence: vec![version.written],
+        ..describe(problem)
+    };
+
+    let mut findings = Vec::new();
+    for problem in &version.change.problems {
+        let finding = match problem.effect {
+            Effect::Empty if until_ns - written_ns < SETTLED => continue,
+            Effect::Refused | Effect::Empty => refused(base(problem)),
+            Effect::RefusedByNewer if refusal.is_some() || minor >= Some(REFUSES_REFERENCES) => {
+                refused(base(problem))
+            }
+            Effect::RefusedByNewer => Finding { severity: Severity::Info, ..base(problem) },
+            _ => base(problem),
+        };
+        findings.push((Some(problem), finding));
+    }
+    let is_explained = version.change.problems.iter().any(|problem| {
+        matches!(problem.effect, Effect::Refused | Effect::RefusedByNewer | Effect::Empty)
+    });
+    if let Some((_, line)) = refusal.filter(|_| !is_explained) {
+        let field =
+            line.field("field").map(|field| format!(" because of {field}")).unwrap_or_default();
+        let problem = Problem::new(
+            file,
+            None,
+            Effect::Refused,
+            format!("the kubelet refused it{field}; its log has the details"),
+        );
+        findings.push((None, refused(base(&problem))));
+    }
+    // One refusal costs the time, however many reasons it has.
+    findings
+        .iter_mut()
+        .filter(|(_, finding)| finding.lost.is_some())
+        .skip(1)
+        .for_each(|(_, finding)| finding.lost = None);
+    findings
+}
+
+/// The finding for a problem, without what only a recording can add.
+pub fn describe<'a>(problem: &Problem) -> Finding<'a> {
+    let (severity, verb) = match problem.effect {
+        Effect::Refused | Effect::Empty | Effect::Missing => {
+            (Severity::Error, "is refused by the kubelet")
+        }
+        Effect::RefusedByNewer => (Severity::Warning, "is refused by the kubelet"),
+        Effect::Ignored => (Severity::Warning, "has a part that the kubelet ignores"),
+        Effect::Unknown | Effect::Unchecked => (Severity::Info, "could not be fully checked"),
+    };
+    let stop = if problem.message.ends_with('?') { "" } else { "." };
+    let mut subjects = std::collections::BTreeMap::from([("file", problem.file.clone())]);
+    subjects.extend(problem.line.map(|line| ("line", line.to_string())));
+    Finding {
+        id: RULE.id,
+        severity,
+        cause: format!("{} {verb}", paths::file_name(&problem.place())),
+        summary: format!("{}: {}{stop}", problem.place(), problem.message),
+        fix: format!(
+            "Correct {}, or move it away if the kubelet is not meant to read it. `kstrace lint` checks it.",
+            problem.file
+        ),
+        subjects,
+        ..Finding::default()
+    }
+}

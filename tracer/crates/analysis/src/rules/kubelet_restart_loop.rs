@@ -1,0 +1,106 @@
+//! The kubelet exits with an error, and waits to be restarted.
+
+mod cause;
+
+use events::{Nanos, SECOND};
+
+use self::cause::Cause;
+use super::{Finding, Link, Severity, rule};
+use crate::{
+    model::{Run, Timeline},
+    text::{self, duration, plural},
+};
+
+rule!("kubelet-restart-loop", Kernel | Log);
+
+/// A kubelet that lived this long had started; its crash costs only the time after it.
+const LIVED: Nanos = 300 * SECOND;
+/// How long kubeadm's loop counts as waiting for `kubeadm init` or `join`, if neither comes.
+const KUBEADM_PATIENCE: Nanos = 120 * SECOND;
+const KUBEADM_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+
+fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+    let causes: Vec<Option<Cause<'a>>> = timeline
+        .runs
+        .iter()
+        .map(|run| run.has_failed().then(|| Cause::of(timeline, run)))
+        .collect();
+    let indices: Vec<usize> = (0..causes.len()).collect();
+    let key = |index: &usize| causes[*index].as_ref().map(Cause::key);
+    let loops = indices.chunk_by(|a, b| key(a) == key(b));
+    loops
+        .filter_map(|group| {
+            Some(judge(timeline, group[0]..group[0] + group.len(), causes[group[0]].as_ref()?))
+        })
+        .collect()
+}
+
+/// kubeadm's packages enable the kubelet before there is a config, on purpose.
+fn awaits_kubeadm(run: &Run<'_>, cause: &Cause<'_>) -> bool {
+    let file =
+        cause.subjects.get("file").map(String::as_str).filter(|_| cause.reason == "missing_file");
+    let config = run.settings().and_then(|settings| settings.config_file.as_deref());
+    file == Some(KUBEADM_CONFIG)
+        || (file.is_some()
+            && file == config
+            && run.process.flags.contains_key("bootstrap-kubeconfig"))
+}
+
+fn judge<'a>(
+    timeline: &Timeline<'a>,
+    group: std::ops::Range<usize>,
+    cause: &Cause<'a>,
+) -> Finding<'a> {
+    let (first, last, next) =
+        (&timeline.runs[group.start], &timeline.runs[group.end - 1], timeline.runs.get(group.end));
+    let from_ns =
+        if first.end_ns - first.exec.at_ns > LIVED { first.end_ns } else { first.exec.at_ns };
+    let to_ns = next.map_or(timeline.end_ns, |next| next.exec.at_ns).max(from_ns);
+    let is_usual =
+        awaits_kubeadm(first, cause) && (next.is_some() || to_ns - from_ns < KUBEADM_PATIENCE);
+    // One SIGKILL is as likely an operator's restart as a crash.
+    let is_deliberate =
+        group.len() == 1 && first.exit.is_some_and(|(_, exit)| exit.signal == Some(libc::SIGKILL));
+    let exit = first.exit.map(|(_, exit)| text::exit(exit)).unwrap_or_default();
+    let times =
+        if group.len() > 1 { format!(" {}", plural(group.len(), "time")) } else { String::new() };
+    let outcome = match next {
+        Some(next) => format!(
+            "The last restart came {} after the exit.",
+            duration(next.exec.at_ns - last.end_ns)
+        ),
+        None => "It has not started since.".to_owned(),
+    };
+    let usual = if is_usual { " That is usual until kubeadm has written the config." } else { "" };
+    let mut subjects = cause.subjects.clone();
+    subjects.insert("reason", cause.reason.to_owned());
+    subjects.insert("exits", group.len().to_string());
+    subjects.extend(
+        first.exit.and_then(|(_, exit)| exit.exit_code).map(|code| ("exit_code", code.to_string())),
+    );
+    let exits = [first, last].into_iter().filter_map(|run| run.exit.map(|(event, _)| event));
+    Finding {
+        severity: match next {
+            _ if is_usual || is_deliberate => Severity::Info,
+            Some(_) => Severity::of_delay(to_ns - from_ns),
+            None => Severity::Error,
+        },
+        cause: format!(
+            "the kubelet {}: {}",
+            if group.len() > 1 { "kept exiting" } else { "exited" },
+            cause.why
+        ),
+        summary: format!("The kubelet {exit}{times}: {}. {outcome}{usual}", cause.why),
+        fix: cause.fix.clone(),
+        lost: Some((from_ns, to_ns)).filter(|_| !is_usual && !is_deliberate),
+        waits_on: vec![Link::Exit(cause.reason)],
+        ongoing: next.is_none(),
+        evidence: exits
+            .chain([first.exec])
+            .chain(next.map(|next| next.exec))
+            .chain(cause.evidence.iter().copied())
+            .collect(),
+        subjects,
+        ..Finding::default()
+    }
+}

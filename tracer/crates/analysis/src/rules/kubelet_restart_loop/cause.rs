@@ -1,0 +1,263 @@
+//! Why a run exited: from its last words, and from its calls where it had none.
+
+use std::collections::BTreeMap;
+
+use events::{Effect, Event, FlagFile, Kind, LogLine, SECOND, Topic, port_resource};
+
+use crate::{
+    model::{Run, Timeline},
+    rules::{inotify_exhausted, subjects},
+    text,
+};
+
+#[derive(Default)]
+pub struct Cause<'a> {
+    pub reason: &'static str,
+    /// A clause.
+    pub why: String,
+    pub fix: String,
+    pub subjects: BTreeMap<&'static str, String>,
+    pub evidence: Vec<&'a Event>,
+}
+
+struct FailedRun<'i, 'a> {
+    timeline: &'i Timeline<'a>,
+    run: &'i Run<'a>,
+    fatal: Option<&'a LogLine>,
+}
+
+fn cause<'a>(reason: &'static str, why: impl Into<String>, fix: impl Into<String>) -> Cause<'a> {
+    Cause { reason, why: why.into(), fix: fix.into(), ..Cause::default() }
+}
+
+impl<'a> Cause<'a> {
+    pub fn of(timeline: &Timeline<'a>, run: &Run<'a>) -> Self {
+        let fatal = run
+            .logged(Topic::Fatal)
+            .min_by_key(|(_, line)| matches!(line.field("reason"), Some("other" | "panic")));
+        let failed = FailedRun { timeline, run, fatal: fatal.map(|(_, line)| line) };
+        let mut cause =
+            failed.stated().or_else(|| failed.traced()).unwrap_or_else(|| failed.unknown());
+        cause.evidence.extend(fatal.map(|(event, _)| event));
+        cause
+    }
+
+    /// Equal for runs that failed alike.
+    pub fn key(&self) -> (&'static str, [Option<&String>; 3]) {
+        let file = self.subjects.get("file").filter(|_| self.reason == "missing_file");
+        (self.reason, [file, self.subjects.get("flag"), self.subjects.get("gate")])
+    }
+}
+
+impl<'a> FailedRun<'_, 'a> {
+    fn field(&self, name: &str) -> Option<&'a str> {
+        self.fatal?.field(name)
+    }
+
+    fn stated(&self) -> Option<Cause<'a>> {
+        Some(match self.field("reason")? {
+            "unknown_flag" => self.setting("unknown_flag", "flag", "it does not know the flag --"),
+            "bad_flag" => self.setting("bad_flag", "flag", "it refuses the value of --"),
+            "feature_gate" => self.setting("feature_gate", "gate", "it refuses the feature gate "),
+            "swap" => self.swap(),
+            "port_in_use" => self.port(self.field("port")?.parse().ok()?),
+            "missing_file" => self.missing(self.field("file")?),
+            "checkpoint" => {
+                let file = self.field("file");
+                let why = format!(
+                    "it cannot restore the checkpoint {}",
+                    file.unwrap_or("of one of its managers")
+                );
+                Cause {
+                    subjects: subjects([("file", file)]),
+                    ..cause(
+                        "checkpoint",
+                        why,
+                        "Drain the node, and delete that file. A change of CPU or memory policy needs the same.",
+                    )
+                }
+            }
+            "kernel_flag" => {
+                let sysctl = self.field("sysctl");
+                let why = format!(
+                    "protectKernelDefaults is on and {} differs",
+                    sysctl.unwrap_or("a sysctl")
+                );
+                Cause {
+                    subjects: subjects([("sysctl", sysctl)]),
+                    ..cause(
+                        "kernel_flag",
+                        why,
+                        "Set the sysctls that the kubelet expects before it starts.",
+                    )
+                }
+            }
+            "runtime" => cause(
+                "runtime",
+                "the container runtime did not answer",
+                "Start the runtime first, and order the kubelet after it.",
+            ),
+            "cgroup_driver" => cause(
+                "runtime",
+                "its cgroup driver is not the runtime's",
+                "Give both the same cgroup driver.",
+            ),
+            "config" => self.config(),
+            "inotify" => Self::inotify(),
+            _ => return None,
+        })
+    }
+
+    fn traced(&self) -> Option<Cause<'a>> {
+        let (run, settings) = (self.run, self.run.settings()?);
+        if inotify_exhausted::first_refusal(run).is_some() {
+            return Some(Self::inotify());
+        }
+        // A health port that is taken is only retried.
+        let taken = run.calls.iter().find_map(|event| match &event.kind {
+            Kind::Bind(call) if call.result == -libc::EADDRINUSE => {
+                call.port().filter(|port| *port != settings.healthz_port)
+            }
+            _ => None,
+        });
+        let problem = settings.problems.iter().find(|problem| {
+            matches!(problem.effect, Effect::Missing | Effect::Refused | Effect::Empty)
+        });
+        taken.map(|port| self.port(port)).or(problem.map(|problem| {
+            if problem.effect == Effect::Missing {
+                self.missing(&problem.file)
+            } else {
+                self.config()
+            }
+        }))
+    }
+
+    fn unknown(&self) -> Cause<'a> {
+        let why = match (self.field("reason"), self.run.exit.and_then(|(_, exit)| exit.signal)) {
+            (Some("panic"), _) => "it panicked",
+            (_, Some(libc::SIGKILL)) => "something killed it, perhaps for memory",
+            _ => "kstrace does not know the error",
+        };
+        cause(
+            "other",
+            why,
+            "Read the last lines of the kubelet's log; kstrace keeps no error text.",
+        )
+    }
+
+    fn inotify() -> Cause<'a> {
+        cause("inotify", "it could not use inotify", "Raise the inotify limits.")
+    }
+
+    fn config(&self) -> Cause<'a> {
+        let settings = self.run.settings();
+        let refused = settings.and_then(|settings| {
+            settings.problems.iter().find(|problem| problem.effect == Effect::Refused)
+        });
+        let file = refused
+            .map(|problem| &*problem.file)
+            .or(settings.and_then(|settings| settings.config_file.as_deref()));
+        let why = format!(
+            "it refuses its config{}",
+            file.map(|file| format!(" {file}")).unwrap_or_default()
+        );
+        Cause {
+            subjects: subjects([("file", file)]),
+            ..cause("config", why, "Correct the config. `kstrace lint` checks it.")
+        }
+    }
+
+    fn missing(&self, file: &str) -> Cause<'a> {
+        let failed = self.run.calls_on(file).filter(|(_, call)| !call.succeeded()).last();
+        Cause {
+            subjects: subjects([("file", Some(file))]),
+            evidence: failed.map(|(event, _)| event).into_iter().collect(),
+            ..cause(
+                "missing_file",
+                format!("{file} does not exist"),
+                format!(
+                    "Write {file} before the kubelet starts, or order the kubelet after whatever does."
+                ),
+            )
+        }
+    }
+
+    /// A flag or a gate, and the file that set it.
+    fn setting(&self, reason: &'static str, field: &'static str, complaint: &str) -> Cause<'a> {
+        let Some(name) = self.field(field) else {
+            return cause(reason, "it refuses one of its flags", "Correct the kubelet's flags.");
+        };
+        let line_in = |file: &FlagFile| {
+            if field == "gate" { &file.gates } else { &file.flags }.get(name).copied()
+        };
+        // A file is read just after the exec, which can be after the exit.
+        let files = self.timeline.host.flag_files.iter().filter(|(event, _)| {
+            self.run.is_rebuilt || event.at_ns <= self.run.end_ns + 5 * SECOND
+        });
+        let passed =
+            files.rev().find_map(|(event, file)| Some((*event, &*file.file, Some(line_in(file)?))));
+        let configured = self
+            .run
+            .config
+            .and_then(|(event, settings)| Some((event, &**settings.gate_files.get(name)?, None)));
+        let origin = configured.or(passed);
+        let place = origin
+            .map(|(_, file, line)| line.map_or(file.to_owned(), |line| format!("{file}:{line}")));
+        Cause {
+            subjects: subjects([(field, Some(name)), ("file", origin.map(|(_, file, _)| file))]),
+            evidence: origin.map(|(event, ..)| event).into_iter().collect(),
+            ..cause(
+                reason,
+                format!(
+                    "{complaint}{name}{}",
+                    place.as_ref().map(|place| format!(", set in {place}")).unwrap_or_default()
+                ),
+                format!(
+                    "Remove or correct it in {}. Releases drop old flags and gates.",
+                    place.as_deref().unwrap_or("the kubelet's command line")
+                ),
+            )
+        }
+    }
+
+    fn swap(&self) -> Cause<'a> {
+        let swap = self.timeline.host.swap.iter().rfind(|(event, devices)| {
+            !devices.is_empty() && event.at_ns <= self.run.end_ns + SECOND
+        });
+        let devices = swap.map(|(_, devices)| devices.join(", "));
+        Cause {
+            evidence: swap.map(|(event, _)| *event).into_iter().collect(),
+            subjects: subjects([("device", devices.as_deref())]),
+            ..cause(
+                "swap",
+                format!(
+                    "swap is on{}",
+                    devices.as_ref().map(|devices| format!(" ({devices})")).unwrap_or_default()
+                ),
+                "Turn swap off, in /etc/fstab too, or set failSwapOn: false.",
+            )
+        }
+    }
+
+    fn port(&self, port: u16) -> Cause<'a> {
+        let found = self
+            .timeline
+            .host
+            .holders_of(&port_resource(port), self.run.exec.at_ns, self.run.end_ns)
+            .filter(|(_, found)| !found.holders.is_empty());
+        let holder =
+            found.map(|(_, found)| format!(" by {}", text::holders(found))).unwrap_or_default();
+        Cause {
+            evidence: found.map(|(event, _)| event).into_iter().collect(),
+            subjects: subjects([
+                ("port", Some(&port.to_string())),
+                ("process", found.map(|(_, found)| &*found.holders[0].comm)),
+            ]),
+            ..cause(
+                "port_in_use",
+                format!("port {port} is in use{holder}"),
+                "Stop the port's holder, or give one of the two another port.",
+            )
+        }
+    }
+}

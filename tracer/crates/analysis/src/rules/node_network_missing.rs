@@ -1,0 +1,144 @@
+//! There is no default route, the node's IP is on no interface, or the lookup of its name hangs.
+
+use events::{Event, Kind, LOOKUP, Nanos, Network, Topic};
+
+use super::{Finding, Link, Severity, WARNING_DELAY, rule, subjects};
+use crate::{
+    model::{PodStep, Run, RunStep, Timeline},
+    text::{duration, plural},
+};
+
+rule!("node-network-missing", Kernel & Network);
+
+fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+    let lookups = (0..timeline.runs.len()).filter_map(|index| hung_lookups(timeline, index));
+    absent_address(timeline).or_else(|| absent_route(timeline)).into_iter().chain(lookups).collect()
+}
+
+/// The first stretch in which the network lacks something, as a finding with no words yet.
+fn spell<'a>(
+    timeline: &Timeline<'a>,
+    lacks: impl Fn(&Network) -> bool,
+) -> Option<(Finding<'a>, (Nanos, Nanos))> {
+    let mut states = timeline.host.networks.iter();
+    let (first, _) = states.find(|(_, network)| lacks(network))?;
+    let cured = states.find(|(_, network)| !lacks(network)).map(|(event, _)| *event);
+    let span = (first.at_ns, cured.map_or(timeline.runs.last()?.end_ns, |cured| cured.at_ns));
+    // A Node can turn Ready with no address; the fault is then no delay.
+    let is_ready = |run: &Run<'_>| {
+        run.is_standalone() || run.at(RunStep::NodeReady).is_some_and(|at_ns| at_ns < span.1)
+    };
+    let finding = Finding {
+        severity: Severity::Warning,
+        fix: "Order the kubelet after network-online.target, and enable the service that waits for it. Check --node-ip.".to_owned(),
+        lost: Some(span).filter(|_| !timeline.runs.iter().any(is_ready)),
+        holds_up: vec![Link::Registration],
+        ongoing: cured.is_none(),
+        evidence: cured.into_iter().chain([*first]).collect(),
+        ..Finding::default()
+    };
+    (span.1 - span.0 >= WARNING_DELAY).then_some((finding, span))
+}
+
+fn absent_address<'a>(timeline: &Timeline<'a>) -> Option<Finding<'a>> {
+    let wanted = timeline.runs.iter().rev().find_map(Run::settings)?.node_ips();
+    wanted.iter().map(ToString::to_string).find_map(|ip| {
+        let (finding, (from_ns, to_ns)) = spell(timeline, |network| !network.addresses.contains(&ip))?;
+        Some(Finding {
+            cause: format!("the node's IP {ip} was on no interface"),
+            summary: format!("The kubelet's --node-ip, {ip}, was on no interface for {}, so the Node had no address.", duration(to_ns - from_ns)),
+            subjects: subjects([("reason", Some("node_ip_absent")), ("address", Some(&ip))]),
+            ..finding
+        })
+    })
+}
+
+/// Many nodes do well without a default route, so the kubelet must have run into its absence.
+fn absent_route<'a>(timeline: &Timeline<'a>) -> Option<Finding<'a>> {
+    let (mut finding, (from_ns, to_ns)) = spell(timeline, |network| !network.default_route)?;
+    let complaints = timeline
+        .runs
+        .iter()
+        .flat_map(|run| &run.logs)
+        .filter(|(event, _)| (from_ns..to_ns).contains(&event.at_ns));
+    let mut complaints = complaints
+        .filter(|(_, line)| matches!(line.field("reason"), Some("no_route" | "no_address")));
+    let (complaint, line) = complaints.next()?;
+    let effect = if line.topic == Topic::RegisterFailed {
+        "reach the API server"
+    } else {
+        "choose an address for its Node"
+    };
+    finding.evidence.push(complaint);
+    Some(Finding {
+        cause: "the node had no default route".to_owned(),
+        summary: format!(
+            "The node had no default route for {}, so the kubelet could not {effect}.",
+            duration(to_ns - from_ns)
+        ),
+        subjects: subjects([("reason", Some("no_route"))]),
+        ..finding
+    })
+}
+
+fn hung_lookups<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>> {
+    let run = &timeline.runs[index];
+    let last_pod_ns = || {
+        timeline
+            .pods_of(index)
+            .map(|pod| pod.at(PodStep::Started))
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .max()
+    };
+    let done_ns = if run.is_standalone() { last_pod_ns() } else { run.at(RunStep::NodeReady) };
+    let end_ns = done_ns.unwrap_or(run.end_ns);
+    let queries =
+        run.calls.iter().take_while(|event| event.at_ns < end_ns).filter_map(|event| match &event
+            .kind
+        {
+            Kind::CallPending(call) if call.call == LOOKUP => {
+                Some((*event, &*call.subject, call.seen_until_ns.clamp(event.at_ns, end_ns)))
+            }
+            _ => None,
+        });
+    let queries: Vec<(&'a Event, &str, Nanos)> = queries.collect();
+    let ((first, server, _), (last, ..)) = (*queries.first()?, *queries.last()?);
+    let (to_ns, hung_ns) =
+        queries.iter().fold((first.at_ns, 0), |(cursor_ns, total_ns), (event, _, until_ns)| {
+            (cursor_ns.max(*until_ns), total_ns + (until_ns - event.at_ns.max(cursor_ns)).max(0))
+        });
+    let count = queries.chunk_by(|a, b| a.0.at_ns == b.0.at_ns).count();
+    // Without --node-ip, each status that the kubelet computes starts with a lookup of its own name.
+    let name = run
+        .node_name
+        .as_deref()
+        .filter(|_| run.settings().is_some_and(|settings| settings.node_ips().is_empty()));
+    let whose = name
+        .map(|name| {
+            format!(" Without --node-ip, it looks up its own name, {name}, for each status.")
+        })
+        .unwrap_or_default();
+    (hung_ns >= WARNING_DELAY).then(|| Finding {
+        severity: Severity::Warning,
+        cause: format!("the name server {server} did not answer the kubelet"),
+        summary: format!(
+            "The kubelet waited {} for {} that the name server {server} did not answer.{whose}",
+            duration(hung_ns),
+            plural(count, "lookup")
+        ),
+        fix: "Pass --node-ip, or put the node's name into /etc/hosts, or correct /etc/resolv.conf."
+            .to_owned(),
+        lost: Some((first.at_ns, to_ns)),
+        stopped_ns: to_ns - first.at_ns - hung_ns,
+        holds_up: vec![Link::Registration, Link::AnyPod],
+        ongoing: done_ns.is_none() && run.exit.is_none(),
+        evidence: vec![first, last],
+        subjects: subjects([
+            ("reason", Some("lookup_hangs")),
+            ("server", Some(server)),
+            ("node", name),
+        ]),
+        ..Finding::default()
+    })
+}

@@ -1,0 +1,109 @@
+//! Links effects to their causes, counts each lost second under one rule, and sorts.
+
+use std::cmp::Reverse;
+
+use events::Nanos;
+
+use super::{Finding, RULES, Severity};
+
+impl Finding<'_> {
+    fn causes(&self, effect: &Self) -> bool {
+        let since_ns = |finding: &Self| finding.evidence.last().map(|event| event.at_ns);
+        let is_timely = match (self.lost, effect.lost) {
+            (Some(cause), Some(effect)) => cause.0 < effect.1 && effect.0 < cause.1,
+            (None, Some((_, to_ns))) => {
+                self.evidence.first().is_some_and(|first| first.at_ns < to_ns)
+            }
+            (_, None) => self.evidence.first().map(|first| first.at_ns) <= since_ns(effect),
+        };
+        self.id != effect.id
+            && self.severity >= Severity::Warning
+            && is_timely
+            && effect.waits_on.iter().any(|link| self.holds_up.contains(link))
+    }
+}
+
+/// How much of `span` the others cover.
+fn covered((from_ns, to_ns): (Nanos, Nanos), mut others: Vec<(Nanos, Nanos)>) -> Nanos {
+    others.sort_unstable();
+    let (mut cursor_ns, mut total_ns) = (from_ns, 0);
+    for (start_ns, end_ns) in others {
+        total_ns += (end_ns.min(to_ns) - start_ns.max(cursor_ns)).max(0);
+        cursor_ns = cursor_ns.max(end_ns);
+    }
+    total_ns
+}
+
+pub fn arrange(mut findings: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
+    findings.sort_by_key(|finding| Reverse((finding.severity, finding.lost_ns())));
+    let holders: Vec<usize> =
+        (0..findings.len()).filter(|index| !findings[*index].holds_up.is_empty()).collect();
+    let cause_of = |effect: &Finding<'_>| {
+        holders
+            .iter()
+            .copied()
+            .take_while(|_| !effect.waits_on.is_empty())
+            .find(|cause| findings[*cause].causes(effect))
+    };
+    let causes: Vec<Option<usize>> = findings.iter().map(cause_of).collect();
+    let chain =
+        |index: usize| std::iter::successors(Some(index), |index| causes[*index]).take(RULES.len());
+    let (root, depth) =
+        (|index| chain(index).last().unwrap_or(index), |index| chain(index).count());
+
+    // A cause takes its time before its effects do. Of two unrelated faults, the one that ended later
+    // is left with what removing it alone would have saved.
+    let mut claims: Vec<_> = findings
+        .iter()
+        .enumerate()
+        .filter_map(|(index, finding)| Some((index, finding.id, finding.lost?)))
+        .collect();
+    claims.sort_by_key(|(index, _, (from_ns, to_ns))| {
+        (findings[*index].severity == Severity::Info, depth(*index), *to_ns, Reverse(*from_ns))
+    });
+    for (position, (index, id, span)) in claims.iter().enumerate() {
+        let earlier =
+            claims[..position].iter().filter(|(_, other, _)| other != id).map(|(.., span)| *span);
+        findings[*index].shared_ns = covered(*span, earlier.collect());
+    }
+
+    // A chain takes the place of its gravest member, and runs from its root.
+    let weight = |finding: &Finding<'_>| (finding.severity, finding.lost_ns());
+    let mut weights: Vec<_> = findings.iter().map(weight).collect();
+    for index in 0..findings.len() {
+        findings[index].caused_by = causes[index].map(|cause| findings[cause].id);
+        weights[root(index)] = weights[root(index)].max(weight(&findings[index]));
+    }
+    let mut ordered: Vec<_> = findings.into_iter().enumerate().collect();
+    ordered.sort_by_key(|(index, _)| (Reverse(weights[root(*index)]), root(*index), depth(*index)));
+    ordered.into_iter().map(|(_, finding)| finding).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::Link;
+
+    #[test]
+    fn no_second_counts_under_two_rules_and_a_cause_keeps_its_own() {
+        let finding = |id, lost| Finding {
+            id,
+            severity: Severity::Warning,
+            lost: Some(lost),
+            ..Finding::default()
+        };
+        let arranged = arrange(vec![
+            Finding { waits_on: vec![Link::AnyPod], ..finding("effect", (5, 32)) },
+            Finding { holds_up: vec![Link::AnyPod], ..finding("cause", (0, 30)) },
+            finding("unrelated", (0, 10)),
+        ]);
+        let costs: Vec<_> = arranged
+            .iter()
+            .map(|finding| (finding.id, finding.lost_ns().unwrap(), finding.caused_by))
+            .collect();
+        assert_eq!(
+            costs,
+            [("cause", 20, None), ("effect", 2, Some("cause")), ("unrelated", 10, None)]
+        );
+    }
+}

@@ -1,0 +1,72 @@
+//! A Node's pod range cannot change, so kube-proxy reads it once. A Node that is deleted and made
+//! again can get another, and an older kube-proxy does not notice.
+
+use events::{Event, NodeObject};
+
+use super::{Finding, Severity, WARNING_DELAY, rule};
+use crate::{model::Timeline, text::duration};
+
+rule!("pod-cidr-changed", Api);
+
+const MODE: &str = "NodeCIDR";
+
+fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+    let mut ranges = timeline.cluster.nodes.clone();
+    ranges.retain(|(_, node)| !node.pod_cidrs.is_empty());
+    let changes = ranges.windows(2).filter(|pair| {
+        pair[0].1.name == pair[1].1.name && pair[0].1.pod_cidrs != pair[1].1.pod_cidrs
+    });
+    changes.filter_map(|pair| judge(timeline, pair[0], pair[1])).collect()
+}
+
+/// `last_seen` is the last sight of the old range, which may be its Node's deletion.
+fn judge<'a>(
+    timeline: &Timeline<'a>,
+    (last_seen, old): (&'a Event, &NodeObject),
+    (changed, new): (&'a Event, &NodeObject),
+) -> Option<Finding<'a>> {
+    let proxies = &timeline.cluster.proxies;
+    let old_until_ns = if old.deleted { last_seen.at_ns } else { changed.at_ns };
+    let (seen, proxy) = proxies.iter().find(|(event, proxy)| {
+        proxy.running && event.at_ns >= changed.at_ns && proxy.started_ns < old_until_ns
+    })?;
+    let exit = proxies
+        .iter()
+        .find(|(event, later)| !later.running && event.pid == seen.pid && event.at_ns >= seen.at_ns)
+        .map(|(event, _)| *event);
+    let stale_ns = exit.map_or(timeline.end_ns, |exit| exit.at_ns) - changed.at_ns;
+    // A newer kube-proxy takes a moment to exit.
+    if stale_ns < WARNING_DELAY {
+        return None;
+    }
+    let (old_range, new_range) = (old.pod_cidrs.join(","), new.pod_cidrs.join(","));
+    let (severity, effect) = match proxy.detect_local_mode.as_deref() {
+        Some(MODE) => (
+            Severity::Warning,
+            "It takes the old range for local, and misroutes Service traffic.".to_owned(),
+        ),
+        Some(other) => (
+            Severity::Info,
+            format!("Its detect-local mode is {other}, which does not use the range."),
+        ),
+        None => (
+            Severity::Warning,
+            format!("If its detect-local mode is {MODE}, it misroutes Service traffic."),
+        ),
+    };
+    Some(Finding {
+        severity,
+        cause: format!("kube-proxy kept the pod range {old_range} after the Node got {new_range}"),
+        summary: format!(
+            "Node {} was recreated with the pod range {new_range} in place of {old_range}, and kube-proxy (pid {}), which started before that, ran on for {}. {effect}",
+            new.name,
+            seen.pid.unwrap_or_default(),
+            duration(stale_ns)
+        ),
+        fix: "Restart kube-proxy whenever its Node is recreated, or upgrade to one that exits by itself, as 1.28 and later do.".to_owned(),
+        ongoing: exit.is_none(),
+        evidence: [last_seen, changed, seen].into_iter().chain(exit).collect(),
+        subjects: [("node", new.name.clone()), ("old_cidr", old_range), ("new_cidr", new_range), ("process", "kube-proxy".to_owned())].into(),
+        ..Finding::default()
+    })
+}

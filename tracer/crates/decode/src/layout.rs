@@ -1,0 +1,187 @@
+//! The distributions whose kubelet cannot be found from its name and its own flags alone.
+//!
+//! kubeadm, k0s, OpenShift, EKS, GKE, AKS, Talos, kind and minikube need no entry: each runs a
+//! process named `kubelet` whose flags lead to everything else.
+
+use std::collections::BTreeMap;
+
+use events::{Process, paths, text_of};
+
+use super::{files::Root, flags};
+
+type Flags = BTreeMap<String, String>;
+
+/// A kubelet that is built into another program, and gets its flags in memory.
+pub struct Embedded {
+    pub name: &'static str,
+    pub comms: &'static [&'static str],
+    /// It can run itself again as a child, which is then named `exe`.
+    pub reruns_itself: bool,
+    /// Each variable, the launcher's flag that sets it, and its default.
+    variables: &'static [(&'static str, &'static str, &'static str)],
+    /// What it passes to the kubelet.
+    flags: &'static [(&'static str, &'static str)],
+    /// What older releases pass instead, when the directory of `config-dir` does not exist.
+    older_flags: &'static [(&'static str, &'static str)],
+    /// A file with more flags, one to a line.
+    flag_file: Option<&'static str>,
+}
+
+pub const EMBEDDED: &[Embedded] = &[
+    Embedded {
+        name: "k3s",
+        comms: &["k3s-server", "k3s-agent"],
+        reruns_itself: true,
+        variables: &[("DATA", "data-dir", "/var/lib/rancher/k3s")],
+        flags: &[
+            ("config-dir", "${DATA}/agent/etc/kubelet.conf.d"),
+            ("kubeconfig", "${DATA}/agent/kubelet.kubeconfig"),
+            ("read-only-port", "0"),
+        ],
+        older_flags: &[
+            ("pod-manifest-path", "${DATA}/agent/pod-manifests"),
+            ("container-runtime-endpoint", "unix:///run/k3s/containerd/containerd.sock"),
+        ],
+        flag_file: None,
+    },
+    Embedded {
+        name: "microk8s",
+        comms: &["kubelite"],
+        reruns_itself: false,
+        variables: &[
+            ("FILE", "kubelet-args-file", "${SNAP_DATA}/args/kubelet"),
+            ("SNAP_DATA", "", "/var/snap/microk8s/current"),
+            ("SNAP_COMMON", "", "/var/snap/microk8s/common"),
+        ],
+        flags: &[],
+        older_flags: &[],
+        flag_file: Some("${FILE}"),
+    },
+];
+
+pub const COMM: &str = "kubelet";
+pub const RERUN_COMM: &str = "exe";
+
+/// The units that run a kubelet, or the program that does.
+pub const UNITS: &[&str] = &[
+    "kubelet.service",
+    "k3s.service",
+    "k3s-agent.service",
+    "rke2-server.service",
+    "rke2-agent.service",
+    "k0scontroller.service",
+    "k0sworker.service",
+    "snap.microk8s.daemon-kubelite.service",
+];
+
+/// Where a launcher keeps the log of a kubelet with such a kubeconfig, from the kubeconfig's
+/// directory. RKE2 reads the kubelet's output through a pipe.
+const LOGS: &[(&str, &str)] = &[("/agent/kubelet.kubeconfig", "logs/kubelet.log")];
+
+pub fn log_file(kubeconfig: &str) -> Option<String> {
+    let (_, log) = LOGS.iter().find(|(suffix, _)| kubeconfig.ends_with(suffix))?;
+    Some(format!("{}/{log}", paths::parent(kubeconfig)))
+}
+
+impl Embedded {
+    pub fn of(comm: &str) -> Option<&'static Self> {
+        EMBEDDED.iter().find(|layout| {
+            layout.comms.contains(&comm) || (layout.reruns_itself && comm == RERUN_COMM)
+        })
+    }
+
+    /// The flags that its kubelet gets. `environment` looks up one of the process's variables.
+    pub fn kubelet_flags(
+        &self,
+        root: &Root,
+        process: &Process,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Flags {
+        let expand = |text: &str| {
+            self.variables.iter().fold(text.to_owned(), |text, (name, flag, default)| {
+                let value = if flag.is_empty() {
+                    environment(name)
+                } else {
+                    process.flags.get(*flag).cloned()
+                };
+                text.replace(&format!("${{{name}}}"), value.as_deref().unwrap_or(default))
+            })
+        };
+        let of = |table: &[(&str, &str)]| -> Flags {
+            table.iter().map(|(name, value)| ((*name).to_owned(), expand(value))).collect()
+        };
+        let mut found = of(self.flags);
+        if found.get("config-dir").is_some_and(|dir| root.find(dir).is_err()) {
+            found.remove("config-dir");
+            found.extend(of(self.older_flags));
+        }
+        if let Some(bytes) = self.flag_file.and_then(|file| root.read(expand(file)).ok()) {
+            let text = expand(&text_of(&bytes)).replace('"', "");
+            let words = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with('#'))
+                .flat_map(str::split_whitespace);
+            let arguments: Vec<&str> = [COMM].into_iter().chain(words).collect();
+            found.extend(flags::parse(arguments.join("\0").as_bytes()).flags);
+        }
+        // The launcher's own `--config` is not the kubelet's.
+        found.extend(
+            process
+                .flags
+                .iter()
+                .filter(|(name, _)| *name != "config")
+                .map(|(name, value)| (name.clone(), value.clone())),
+        );
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn flags_of(comm: &str, arguments: &str, files: &[(&str, &str)]) -> Flags {
+        let dir = tempfile::tempdir().unwrap();
+        for (path, text) in files {
+            fs::create_dir_all(dir.path().join(paths::parent(path))).unwrap();
+            fs::write(dir.path().join(path), text).unwrap();
+        }
+        let process = Process {
+            flags: flags::parse(arguments.replace(' ', "\0").as_bytes()).flags,
+            ..Process::default()
+        };
+        let environment = |name: &str| (name == "SNAP_COMMON").then(|| "/common".to_owned());
+        Embedded::of(comm).unwrap().kubelet_flags(
+            &Root::at(dir.path()).unwrap(),
+            &process,
+            environment,
+        )
+    }
+
+    #[test]
+    fn k3s_follows_its_data_directory_and_passes_arguments_on() {
+        let arguments =
+            "k3s server -d /d --config=/k3s.yaml --token=secret --kubelet-arg healthz-port=7";
+        let new = flags_of("k3s-server", arguments, &[("d/agent/etc/kubelet.conf.d/00.conf", "")]);
+        assert_eq!(
+            (&*new["config-dir"], &*new["healthz-port"]),
+            ("/d/agent/etc/kubelet.conf.d", "7")
+        );
+        assert!(!new.contains_key("config") && !new.contains_key("pod-manifest-path"));
+        assert_eq!(flags_of("exe", arguments, &[])["pod-manifest-path"], "/d/agent/pod-manifests");
+    }
+
+    #[test]
+    fn microk8s_reads_its_file_and_expands_the_snaps_variables() {
+        let file = "# --port=1\n--root-dir=${SNAP_COMMON}/k\n--kubeconfig \"${SNAP_DATA}/c\"\n";
+        let found =
+            flags_of("kubelite", "kubelite --kubelet-args-file=/args/k", &[("args/k", file)]);
+        assert_eq!(
+            (&*found["root-dir"], &*found["kubeconfig"]),
+            ("/common/k", "/var/snap/microk8s/current/c")
+        );
+        assert!(!found.contains_key("port"));
+    }
+}

@@ -1,0 +1,97 @@
+//! The syntax of a log line: klog's text, or JSON.
+
+use std::collections::BTreeMap;
+
+use events::{MILLISECOND, Nanos, SECOND};
+
+/// Every time zone is a multiple of this from UTC.
+const ZONE_STEP: Nanos = 900 * SECOND;
+/// A line that seems older than this when it is read has a clock step in between.
+const MAX_LAG: Nanos = 60 * SECOND;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Line {
+    /// On the wall clock, in any zone: klog's header gives none.
+    time_ns: Option<Nanos>,
+    pub message: String,
+    pub fields: BTreeMap<String, String>,
+}
+
+impl Line {
+    pub fn parse(text: &str) -> Self {
+        let parsed = if text.starts_with('{') { json(text) } else { klog(text) };
+        parsed.unwrap_or_else(|| Self { message: text.to_owned(), ..Self::default() })
+    }
+
+    /// How long before `received_unix_ns` it was written.
+    pub fn lag(&self, received_unix_ns: Nanos) -> Nanos {
+        let lag = self
+            .time_ns
+            .map(|time_ns| received_unix_ns.saturating_sub(time_ns).rem_euclid(ZONE_STEP));
+        lag.filter(|lag| *lag < MAX_LAG).unwrap_or(0)
+    }
+
+    pub fn field(&self, name: &str) -> &str {
+        self.fields.get(name).map_or("", String::as_str)
+    }
+}
+
+/// `I0102 15:04:05.000000 PID file.go:1] "message" key="value"`, or free text after the bracket.
+fn klog(text: &str) -> Option<Line> {
+    let (header, rest) =
+        text.split_once("] ").filter(|_| text.starts_with(['I', 'W', 'E', 'F']))?;
+    let [_, minutes, seconds] = header.split(' ').nth(1)?.split(':').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let seconds = f64::from(minutes.parse::<u8>().ok()?) * 60.0 + seconds.parse::<f64>().ok()?;
+    let mut line = Line { time_ns: Some((seconds * 1e9).round() as Nanos), ..Line::default() };
+    let Some((message, mut rest)) = quoted(rest) else {
+        return Some(Line { message: rest.to_owned(), ..line });
+    };
+    line.message = message;
+    while let Some((key, tail)) = rest.trim_start().split_once('=') {
+        let bare = || {
+            tail.split_once(' ')
+                .map_or((tail.to_owned(), ""), |(value, tail)| (value.to_owned(), tail))
+        };
+        let (value, tail) = quoted(tail).unwrap_or_else(bare);
+        line.fields.entry(key.to_owned()).or_insert(value);
+        rest = tail;
+    }
+    Some(line)
+}
+
+/// A Go string at the start of `text`, and what follows it. One that was cut short runs to the end.
+fn quoted(text: &str) -> Option<(String, &str)> {
+    let mut chars = text.strip_prefix('"')?.chars();
+    let mut value = String::new();
+    while let Some(c) = chars.next().filter(|c| *c != '"') {
+        value.extend(if c == '\\' { chars.next() } else { Some(c) });
+    }
+    Some((value, chars.as_str()))
+}
+
+fn json(text: &str) -> Option<Line> {
+    use serde_json::Value;
+    let Value::Object(object) = serde_json::from_str(text).ok()? else { return None };
+    // Milliseconds, but seconds in some versions.
+    let time =
+        object.get("ts").and_then(Value::as_f64).map(|ts| if ts < 1e11 { ts * 1e3 } else { ts });
+    let text_of = |value: Value| match value {
+        Value::String(text) => Some(text),
+        Value::Object(reference) => {
+            let name = reference.get("name")?.as_str()?;
+            Some(
+                reference
+                    .get("namespace")
+                    .and_then(Value::as_str)
+                    .map_or(name.to_owned(), |namespace| format!("{namespace}/{name}")),
+            )
+        }
+        _ => None,
+    };
+    let mut fields: BTreeMap<_, _> =
+        object.into_iter().filter_map(|(key, value)| Some((key, text_of(value)?))).collect();
+    let message = fields.remove("msg")?.trim_end().to_owned();
+    Some(Line { time_ns: time.map(|time| (time * MILLISECOND as f64) as Nanos), message, fields })
+}

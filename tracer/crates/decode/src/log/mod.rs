@@ -1,0 +1,255 @@
+//! What the kubelet's log lines mean, at its default verbosity, from 1.20 on.
+//!
+//! An error can print a container's whole environment. So a field is only ever a word from the
+//! tables here, or a name from a known place that has a name's syntax.
+
+mod klog;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use events::{LogLine, Topic};
+
+pub use self::klog::Line;
+
+/// How a message starts.
+const TOPICS: &[(&str, Topic)] = &[
+    ("Kubelet version", Topic::Version),
+    ("Version: ", Topic::Version),
+    ("Container runtime initialized", Topic::RuntimeConnected),
+    ("Started kubelet", Topic::Started),
+    ("Starting kubelet main sync loop", Topic::SyncLoopStarted),
+    ("Skipping pod synchronization", Topic::SyncLoopBlocked),
+    ("skipping pod synchronization", Topic::SyncLoopBlocked),
+    ("kubelet nodes not sync", Topic::NodeSyncWait),
+    ("Watching apiserver", Topic::NodeSynced),
+    ("Attempting to register node", Topic::RegisterAttempt),
+    ("Unable to register node", Topic::RegisterFailed),
+    ("Successfully registered node", Topic::Registered),
+    ("Node was previously registered", Topic::PreviouslyRegistered),
+    ("Fast updating node status as it just became ready", Topic::BecameReady),
+    ("Container runtime network not ready", Topic::NetworkNotReady),
+    ("Could not process manifest file", Topic::ManifestRefused),
+    ("Can't process manifest file", Topic::ManifestRefused),
+    ("Unable to process watch event", Topic::ManifestRefused),
+    ("Topology Admit Handler", Topic::PodNamed),
+    ("operationExecutor.VerifyControllerAttachedVolume started", Topic::PodNamed),
+    ("Error syncing pod", Topic::PodFailed),
+    ("Unable to attach or mount volumes for pod", Topic::PodFailed),
+    ("Operation for ", Topic::PodFailed),
+    ("Pod admission denied", Topic::PodFailed),
+    ("Failed to admit pod", Topic::PodFailed),
+    ("Predicate failed on Pod", Topic::PodFailed),
+    ("command failed", Topic::Fatal),
+    ("Failed to run kubelet", Topic::Fatal),
+    ("Failed to load kubelet config file", Topic::Fatal),
+    ("Failed to parse kubelet flag", Topic::Fatal),
+    ("Failed to set feature gates", Topic::Fatal),
+    ("Failed to validate kubelet", Topic::Fatal),
+    ("Failed to construct kubelet dependencies", Topic::Fatal),
+    ("Failed to listen and serve", Topic::Fatal),
+    ("Failed to start ContainerManager", Topic::Fatal),
+    ("Failed to start cAdvisor", Topic::Fatal),
+    ("Failed to initialize internal modules", Topic::Fatal),
+    ("failed to run Kubelet", Topic::Fatal),
+    ("failed to load Kubelet config file", Topic::Fatal),
+    ("Error: ", Topic::Fatal),
+    ("panic: ", Topic::Fatal),
+    ("Unable to read config path", Topic::ManifestPathMissing),
+    ("Failed to set some node status fields", Topic::NodeAddressFailed),
+];
+
+/// Text in an error, and the word kept for it. The first that matches counts.
+type Reasons = &'static [(&'static str, &'static str)];
+
+const POD_REASONS: Reasons = &[
+    ("hostPath type check failed", "HostPathMissing"),
+    ("unmounted volumes", "UnmountedVolumes"),
+    ("MountVolume.", "MountFailed"),
+    ("network is not ready", "NetworkNotReady"),
+    ("CreatePodSandboxError", "CreatePodSandboxError"),
+    ("ErrImageNeverPull", "ErrImageNeverPull"),
+    ("ImagePullBackOff", "ImagePullBackOff"),
+    ("ErrImagePull", "ErrImagePull"),
+    ("InvalidImageName", "InvalidImageName"),
+    ("ImageInspectError", "ImageInspectError"),
+    ("CreateContainerConfigError", "CreateContainerConfigError"),
+    ("CreateContainerError", "CreateContainerError"),
+    ("RunContainerError", "RunContainerError"),
+    ("CrashLoopBackOff", "CrashLoopBackOff"),
+    ("PostStartHookError", "PostStartHookError"),
+    ("cgroup", "CgroupError"),
+];
+const API_REASONS: Reasons = &[
+    ("forbidden", "forbidden"),
+    ("Unauthorized", "unauthorized"),
+    ("connection refused", "refused"),
+    ("has expired or is not yet valid", "certificate_time"),
+    ("x509", "certificate"),
+    ("is invalid", "invalid"),
+    ("network is unreachable", "no_route"),
+    ("no such host", "dns"),
+    ("imeout", "timeout"),
+    ("deadline exceeded", "timeout"),
+];
+const LOOP_REASONS: Reasons = &[
+    ("container runtime is down", "runtime_down"),
+    ("container runtime status check", "runtime_unchecked"),
+    ("PLEG", "pleg"),
+];
+const MANIFEST_REASONS: Reasons = &[
+    ("may not reference", "api_reference"),
+    ("invalid pod", "invalid"),
+    ("couldn't parse as pod", "unparsable"),
+    ("read limit", "too_large"),
+];
+const ADDRESS_REASONS: Reasons = &[
+    ("not found in the host's network interfaces", "node_ip_absent"),
+    ("no default routes", "no_route"),
+    ("can't get ip address", "no_address"),
+];
+const FATAL_REASONS: Reasons = &[
+    ("unknown flag", "unknown_flag"),
+    ("unknown shorthand flag", "unknown_flag"),
+    ("parse kubelet flag", "bad_flag"),
+    ("unrecognized feature gate", "feature_gate"),
+    ("cannot set feature gate", "feature_gate"),
+    ("swap on is not supported", "swap"),
+    ("checkpoint", "checkpoint"),
+    ("address already in use", "port_in_use"),
+    ("inotify", "inotify"),
+    ("validate service connection", "runtime"),
+    ("runtime API version", "runtime"),
+    ("get remote runtime typed version", "runtime"),
+    ("cgroup driver", "cgroup_driver"),
+    ("invalid kernel flag", "kernel_flag"),
+    ("no such file", "missing_file"),
+    ("ubelet config file", "config"),
+    ("dropin", "config"),
+    ("invalid configuration", "config"),
+    ("panic: ", "panic"),
+];
+
+fn between<'t>(text: &'t str, before: &str, after: &str) -> &'t str {
+    let rest = text.split_once(before).map_or("", |(_, rest)| rest);
+    rest.split(after).next().unwrap_or_default()
+}
+
+#[derive(Default)]
+struct Fields(BTreeMap<String, String>);
+
+impl Fields {
+    /// Keeps the first candidate that is a name, a path or a version.
+    fn name(&mut self, field: &str, candidates: &[&str]) {
+        let is_name = |text: &&&str| {
+            (1..=512).contains(&text.len())
+                && text.chars().all(|c| c.is_alphanumeric() || "-._/+[]~#".contains(c))
+        };
+        self.0.extend(
+            candidates.iter().find(is_name).map(|name| (field.to_owned(), (*name).to_owned())),
+        );
+    }
+
+    fn reason(&mut self, reasons: Reasons, text: &str) {
+        let found = reasons.iter().find(|(needle, _)| text.contains(needle));
+        self.name("reason", &[found.map_or("other", |(_, reason)| reason)]);
+    }
+
+    fn fatal(&mut self, text: &str) {
+        self.reason(FATAL_REASONS, text);
+        let word_after = |before: &str| between(text, before, " ").trim_matches(['"', ',', '\\']);
+        let before_missing = text.split_once(": no such file").map_or("", |(before, _)| before);
+        let missing = before_missing.rsplit(' ').next().unwrap_or_default();
+        self.name("flag", &[word_after("unknown flag: --"), between(text, " for \"--", "\" flag")]);
+        self.name(
+            "gate",
+            &[word_after("unrecognized feature gate: "), word_after("cannot set feature gate ")],
+        );
+        self.name("file", &[word_after("checkpoint file "), missing]);
+        self.name("sysctl", &[word_after("invalid kernel flag: ")]);
+        self.name(
+            "port",
+            &[between(text, "listen tcp ", ": bind").rsplit(':').next().unwrap_or_default()],
+        );
+    }
+
+    fn pod(&mut self, line: &Line, text: &str) {
+        // Before structured logging: `Error syncing pod UID ("NAME_NAMESPACE(UID)")`.
+        let old = between(&line.message, "(\"", "\")").split_once('(').unwrap_or_default();
+        let old_name = old
+            .0
+            .rsplit_once('_')
+            .map(|(name, namespace)| format!("{namespace}/{name}"))
+            .unwrap_or_default();
+        let split_name = format!("{}/{}", line.field("podNamespace"), line.field("podName"));
+        let volume_pod = between(text, ") pod \"", "\"");
+        self.name("pod", &[line.field("pod"), &old_name, split_name.trim_matches('/'), volume_pod]);
+        self.name(
+            "uid",
+            &[line.field("podUID"), between(text, "(UID: \"", "\""), old.1.trim_end_matches(')')],
+        );
+    }
+}
+
+/// `None` for a line that tells a timeline nothing.
+pub fn interpret(line: &Line) -> Option<LogLine> {
+    let text = format!("{} {}", line.message, line.field("err"));
+    let topic = match TOPICS.iter().find(|(start, _)| line.message.starts_with(start)) {
+        Some((_, topic)) => *topic,
+        None if line.field("err").contains("nodes have not yet been read") => Topic::NodeSyncWait,
+        None => return None,
+    };
+    let last_word =
+        line.message.rsplit(' ').next().filter(|_| line.fields.is_empty()).unwrap_or_default();
+    let mut fields = Fields::default();
+    match topic {
+        Topic::Version => fields.name("version", &[line.field("kubeletVersion"), last_word]),
+        Topic::RegisterAttempt | Topic::Registered => {
+            fields.name("node", &[line.field("node"), last_word])
+        }
+        Topic::RegisterFailed => {
+            fields.reason(API_REASONS, &text);
+            // From 1.32 the authorizer refuses first, with another text.
+            let reader = between(&text, "node '", "' cannot read");
+            fields.name("identity", &[between(&text, "forbidden: node \"", "\""), reader]);
+        }
+        Topic::NodeAddressFailed => fields.reason(ADDRESS_REASONS, &text),
+        Topic::ManifestPathMissing if !text.contains("does not exist") => return None,
+        Topic::SyncLoopBlocked => fields.reason(LOOP_REASONS, &text),
+        Topic::Fatal => fields.fatal(&text),
+        Topic::ManifestRefused => {
+            fields.name("file", &[line.field("path"), between(&text, " file \"", "\"")]);
+            fields.reason(MANIFEST_REASONS, &text);
+            fields.name(
+                "field",
+                &[Some(between(&text, "invalid pod: [", ":"))
+                    .filter(|field| field.contains('.'))
+                    .unwrap_or_default()],
+            );
+        }
+        Topic::PodNamed => fields.pod(line, &text),
+        Topic::PodFailed => {
+            fields.pod(line, &text);
+            if line.message.contains("admi") || line.message.starts_with("Predicate") {
+                fields.name("reason", &["AdmissionDenied"]);
+                fields.name("detail", &[line.field("reason")]);
+            } else if !line.message.starts_with("Operation") || text.contains("MountVolume.") {
+                fields.reason(POD_REASONS, &text);
+                fields.name(
+                    "container",
+                    &[between(&text, "failed to \"StartContainer\" for \"", "\"")],
+                );
+                let unmounted = between(&text, "unmounted volumes=[", "]").replace(' ', "+");
+                fields.name("volume", &[between(&text, " failed for volume \"", "\""), &unmounted]);
+                fields.name("path", &[between(&text, "hostPath type check failed: ", " is not")]);
+            } else {
+                return None;
+            }
+        }
+        _ => {}
+    }
+    let is_about_no_pod =
+        matches!(topic, Topic::PodNamed | Topic::PodFailed) && !fields.0.contains_key("pod");
+    (!is_about_no_pod).then_some(LogLine { topic, fields: fields.0 })
+}

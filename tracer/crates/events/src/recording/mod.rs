@@ -1,0 +1,76 @@
+//! The recording: a header, checksummed frames that are compressed one by one, and an end marker.
+//! docs/formats.md describes the bytes.
+
+pub mod codec;
+mod frame;
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::collections::BTreeMap;
+
+use crate::{ClockAnchor, Event, Kind, KubeletId, Nanos, vocabulary};
+
+pub use self::{read::read, write::Writer};
+
+const MAGIC: &[u8; 8] = b"KSTRACE\0";
+pub const FORMAT_VERSION: u32 = 1;
+pub const SCHEMA_VERSION: u32 = 1;
+
+vocabulary! {
+    /// Where and when a recording was made.
+    #[derive(Default)]
+    #[serde(default)]
+    pub struct Header {
+        pub boot_id: String,
+        /// The version of kstrace that recorded it.
+        pub recorded_by: String,
+        pub kernel: String,
+        /// The start of the recording. `clock` events follow any step.
+        pub clock: ClockAnchor,
+    }
+}
+
+/// All that a recording holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trace {
+    pub header: Header,
+    /// In order of time.
+    pub events: Vec<Event>,
+    /// It has its end marker.
+    pub complete: bool,
+    /// Stretches of the file that could not be read.
+    pub damaged_frames: u64,
+}
+
+impl Trace {
+    /// The kubelets that ran side by side, real ones first. There is always one.
+    pub fn kubelets(&self) -> Vec<KubeletId> {
+        let execs = self.events.iter().filter_map(|event| match &event.kind {
+            Kind::Exec(process) if !process.query => Some((event.node, !process.privileged)),
+            _ => None,
+        });
+        let mut nodes: Vec<(KubeletId, bool)> =
+            execs.collect::<BTreeMap<_, _>>().into_iter().collect();
+        nodes.sort_by_key(|(_, is_impostor)| *is_impostor);
+        if nodes.is_empty() { vec![0] } else { nodes.into_iter().map(|(node, _)| node).collect() }
+    }
+
+    /// Sources deliver a little out of order, and what is inferred can lie far back.
+    pub fn sort(&mut self) {
+        let key = |event: &Event| (event.at_ns, event.id);
+        let mut latest = (Nanos::MIN, 0);
+        let is_late = |event: &mut Event| {
+            latest = latest.max(key(event));
+            key(event) < latest
+        };
+        let mut late: Vec<Event> = self.events.extract_if(.., is_late).collect();
+        if !late.is_empty() {
+            late.sort_by_cached_key(key);
+            // A stable sort merges two sorted runs in linear time.
+            self.events.append(&mut late);
+            self.events.sort_by_key(key);
+        }
+    }
+}

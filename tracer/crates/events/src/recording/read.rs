@@ -1,0 +1,178 @@
+//! Reads a recording or an exported timeline, keeping all that is sound.
+
+use std::io::{self, BufReader, Read};
+
+use serde::Deserialize;
+
+use super::{
+    FORMAT_VERSION, Header, MAGIC, SCHEMA_VERSION, Trace, codec,
+    frame::{self, HEAD_BYTES, Head},
+};
+use crate::{Event, TIME_LIMIT};
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is empty; make a recording with `kstrace record -o FILE`")]
+    Empty,
+    #[error(
+        "it is neither a recording nor a timeline JSON; make one with `kstrace record -o FILE`"
+    )]
+    Foreign,
+    #[error("it has {what} version {found}, and this kstrace reads up to {known}; upgrade kstrace")]
+    Newer { what: &'static str, found: u32, known: u32 },
+    #[error("it is not a whole timeline JSON ({0}); export it again")]
+    Json(serde_json::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub fn read(mut input: impl Read) -> Result<Trace, Error> {
+    let mut start = Vec::new();
+    input.by_ref().take(MAGIC.len() as u64 + 4).read_to_end(&mut start)?;
+    let mut trace = match start.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()) {
+        Some(version) => match u32::from_le_bytes(version) {
+            found if found > FORMAT_VERSION => {
+                return Err(Error::Newer { what: "format", found, known: FORMAT_VERSION });
+            }
+            _ => frames(input)?,
+        },
+        None if start.is_empty() => return Err(Error::Empty),
+        None => {
+            let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start);
+            if text.trim_ascii_start().first().is_some_and(|first| *first != b'{') {
+                return Err(Error::Foreign);
+            }
+            timeline_json(text.chain(input))?
+        }
+    };
+    trace.header.clock.boot_ns = trace.header.clock.boot_ns.clamp(-TIME_LIMIT, TIME_LIMIT);
+    trace.events.iter_mut().for_each(Event::bound_times);
+    trace.sort();
+    Ok(trace)
+}
+
+/// A sliding view of the input.
+struct Window<R> {
+    input: R,
+    bytes: Vec<u8>,
+    at: usize,
+}
+
+impl<R: Read> Window<R> {
+    /// The unread bytes: at least `wanted`, unless the input ends first.
+    fn fill(&mut self, wanted: usize) -> io::Result<&[u8]> {
+        if self.bytes.len() - self.at < wanted {
+            self.bytes.drain(..self.at);
+            self.at = 0;
+            self.input
+                .by_ref()
+                .take(wanted.max(CHUNK_BYTES) as u64)
+                .read_to_end(&mut self.bytes)?;
+        }
+        Ok(&self.bytes[self.at..])
+    }
+}
+
+fn frames(input: impl Read) -> io::Result<Trace> {
+    let mut window = Window { input, bytes: Vec::new(), at: 0 };
+    let mut decompressor = zstd::bulk::Decompressor::new()?;
+    let mut content = Vec::with_capacity(frame::MAX_BYTES);
+    let mut trace = Trace::default();
+    let mut in_damage = false;
+    loop {
+        let bytes = window.fill(HEAD_BYTES)?;
+        if bytes.len() < HEAD_BYTES {
+            return Ok(trace);
+        }
+        let Some(head) = Head::parse(bytes) else {
+            // After a power cut a file can end in zeros, which is no damage.
+            let skipped =
+                memchr::memchr(frame::MARKER[0], &bytes[1..]).map_or(bytes.len(), |at| at + 1);
+            if !in_damage && bytes[..skipped].iter().any(|byte| *byte != 0) {
+                trace.damaged_frames += 1;
+                in_damage = true;
+            }
+            window.at += skipped;
+            if !in_damage && window.fill(1)?.first().is_some_and(|byte| *byte != 0) {
+                trace.damaged_frames += 1;
+                in_damage = true;
+            }
+            continue;
+        };
+        let end = HEAD_BYTES + head.length.get() as usize;
+        let Some(payload) = window.fill(end)?.get(HEAD_BYTES..end) else { return Ok(trace) };
+        let intact = head.matches(payload);
+        let sound = intact
+            && match head.kind.get() {
+                frame::HEADER => {
+                    serde_json::from_slice(payload).map(|header| trace.header = header).is_ok()
+                }
+                frame::EVENTS => {
+                    decompressor.decompress_to_buffer(payload, &mut content).is_ok()
+                        && codec::decode(&content, &mut trace.events).is_some()
+                }
+                frame::END => {
+                    trace.complete = true;
+                    true
+                }
+                _ => true,
+            };
+        trace.damaged_frames += u64::from(!sound);
+        in_damage = !intact;
+        // If bytes were cut out of this frame, the next one starts inside it.
+        window.at += if intact { end } else { HEAD_BYTES };
+    }
+}
+
+/// The part of an export that is not computed.
+#[derive(Deserialize)]
+struct Exported {
+    #[serde(deserialize_with = "known_schema", rename = "schema")]
+    _schema: (),
+    #[serde(default)]
+    boot_id: String,
+    #[serde(default)]
+    recorded_by: String,
+    #[serde(default)]
+    kernel: String,
+    #[serde(default)]
+    clock: crate::ClockAnchor,
+    complete: bool,
+    #[serde(default)]
+    damaged_frames: u64,
+    events: Vec<Event>,
+}
+
+/// Fails at once, before events of a kind that this version does not know.
+fn known_schema<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
+    match u32::deserialize(deserializer)? {
+        found if found > SCHEMA_VERSION => {
+            Err(serde::de::Error::custom(format_args!("{NEWER_SCHEMA}{found} ")))
+        }
+        _ => Ok(()),
+    }
+}
+
+const NEWER_SCHEMA: &str = "newer schema ";
+
+fn timeline_json(input: impl Read) -> Result<Trace, Error> {
+    let exported: Exported = serde_json::from_reader(BufReader::new(input)).map_err(|error| {
+        let text = error.to_string();
+        match text.strip_prefix(NEWER_SCHEMA).and_then(|rest| rest.split(' ').next()?.parse().ok())
+        {
+            Some(found) => Error::Newer { what: "schema", found, known: SCHEMA_VERSION },
+            None if text.starts_with("missing field `schema`") => Error::Foreign,
+            None => Error::Json(error),
+        }
+    })?;
+    let Exported { boot_id, recorded_by, kernel, clock, complete, damaged_frames, events, .. } =
+        exported;
+    Ok(Trace {
+        header: Header { boot_id, recorded_by, kernel, clock },
+        events,
+        complete,
+        damaged_frames,
+    })
+}

@@ -1,0 +1,4 @@
+//! Observing a running node.
+
+pub mod session;
+pub mod source;

@@ -1,0 +1,77 @@
+//! Unary calls to the runtime's socket. There is no way here to open a stream: a subscriber to
+//! `GetContainerEvents` can steal the kubelet's events, or stall the runtime.
+
+use std::time::Duration;
+
+use hyper::http::uri::PathAndQuery;
+use prost::Message;
+use tonic::{
+    Code,
+    client::Grpc,
+    transport::{Channel, Endpoint},
+};
+
+use crate::live::source::discovery::KubeletContext;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// The kubelet's own limit.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+pub struct Client {
+    grpc: Grpc<Channel>,
+    socket: String,
+}
+
+impl Client {
+    pub async fn connect(node: &KubeletContext) -> Result<Self, String> {
+        let endpoint = &node.settings.runtime_endpoint;
+        let socket = endpoint.strip_prefix("unix://").unwrap_or(endpoint);
+        if !socket.starts_with('/') {
+            return Err(format!("{endpoint} is not a Unix socket"));
+        }
+        let handle =
+            node.root.find(socket).map_err(|error| format!("cannot reach {socket}: {error}"))?;
+        let connect = async {
+            let endpoint = Endpoint::try_from(format!("unix://{}", handle.path().display()))?;
+            endpoint.connect_timeout(TIMEOUT).connect().await
+        };
+        let channel = connect.await.map_err(|error| {
+            format!("cannot connect to {socket}: {}", crate::net::root_cause(&error))
+        })?;
+        Ok(Self {
+            grpc: Grpc::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            socket: socket.to_owned(),
+        })
+    }
+
+    /// `Ok(None)` when what was asked for has just gone.
+    pub async fn try_call<Response: Message + Default + 'static>(
+        &mut self,
+        method: &str,
+        request: impl Message + 'static,
+    ) -> Result<Option<Response>, String> {
+        let path = PathAndQuery::try_from(format!("/runtime.v1.RuntimeService/{method}"))
+            .map_err(|error| error.to_string())?;
+        let call = async {
+            self.grpc.ready().await.map_err(|_| Code::Unavailable)?;
+            let response = self
+                .grpc
+                .unary(tonic::Request::new(request), path, tonic_prost::ProstCodec::default())
+                .await;
+            response.map(tonic::Response::into_inner).map_err(|status| status.code())
+        };
+        match tokio::time::timeout(TIMEOUT, call).await.unwrap_or(Err(Code::DeadlineExceeded)) {
+            Ok(response) => Ok(Some(response)),
+            Err(Code::NotFound) => Ok(None),
+            Err(Code::Unimplemented) => Err(format!("{} does not serve CRI v1", self.socket)),
+            Err(code) => Err(format!("{method} on {} failed: {code:?}", self.socket)),
+        }
+    }
+
+    pub async fn call<Response: Message + Default + 'static>(
+        &mut self,
+        method: &str,
+    ) -> Result<Response, String> {
+        Ok(self.try_call(method, super::messages::Empty {}).await?.unwrap_or_default())
+    }
+}

@@ -1,0 +1,47 @@
+//! The files that a start depends on besides the manifests: configs, credentials, resolv.conf and the
+//! network config. It records a hash of each, when its certificates are valid, and who wrote it.
+
+mod states;
+mod writers;
+
+use std::time::Duration;
+
+use tokio::{io::Interest, sync::watch};
+
+use self::{states::States, writers::Writers};
+use super::{
+    Sink, changed,
+    discovery::{self, ContextWatch},
+    kernel::Exited,
+    wake::Wake,
+};
+
+/// Catches what raises no event. Times come from ctime, so none suffers.
+const INTERVAL: Duration = Duration::from_secs(1);
+/// Bounds the cost of a file that is rewritten in a loop.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub async fn run(
+    sink: Sink,
+    mut nodes: ContextWatch,
+    mut cni_dir: watch::Receiver<Option<String>>,
+    exited: Exited,
+) {
+    let mut states = States::default();
+    let mut writers = Writers::new(exited);
+    let written = Wake::on(writers.group(), Interest::READABLE);
+    loop {
+        let node = discovery::current(&mut nodes, &sink).await;
+        sink.status(Ok(()));
+        writers.report(&sink, &node.root);
+        let mut paths = states.scan(&sink, &node, cni_dir.borrow_and_update().clone());
+        paths.extend(node.settings.static_pod_path.clone());
+        writers.follow(&sink, &node.root, paths);
+        tokio::time::sleep(PAUSE).await;
+        tokio::select! {
+            () = discovery::rest(&mut nodes, &node, INTERVAL) => {}
+            () = changed(&mut cni_dir) => {}
+            () = written.wait() => {}
+        }
+    }
+}

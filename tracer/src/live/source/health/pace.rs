@@ -1,0 +1,118 @@
+//! How often an endpoint is asked: fast on this node during a start, and gently otherwise.
+
+use events::{MILLISECOND, Nanos, SECOND};
+
+const FAST: Nanos = 30 * MILLISECOND;
+const SLOW: Nanos = SECOND;
+const MAX_BACK_OFF: Nanos = 8 * SECOND;
+const FAST_LIMIT: Nanos = 300 * SECOND;
+/// A start is over for an endpoint once it has been good for this long.
+const SETTLE: Nanos = 30 * SECOND;
+
+/// On a starved node, polling would slow the very start that it times. So each pause is at least
+/// this many times the CPU that a request costs, which on ordinary hardware never binds.
+const CPU_FACTOR: Nanos = 50;
+
+/// One request.
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    pub good: bool,
+    pub is_local: bool,
+    /// Something else will say when its answer can change.
+    pub is_announced: bool,
+    pub took: Nanos,
+    pub cpu: Nanos,
+}
+
+pub struct Pace {
+    /// When fast polling began. It is cleared only by health, so no restart loop renews it.
+    fast_since: Option<Nanos>,
+    good_since: Option<Nanos>,
+    failures: u32,
+    previous_cpu: Nanos,
+}
+
+impl Pace {
+    pub fn new(now_ns: Nanos, is_starting: bool) -> Self {
+        Self {
+            fast_since: is_starting.then_some(now_ns),
+            good_since: None,
+            failures: 0,
+            previous_cpu: 0,
+        }
+    }
+
+    pub fn kubelet_started(&mut self, now_ns: Nanos) {
+        self.fast_since.get_or_insert(now_ns);
+        self.good_since = None;
+    }
+
+    /// The pause after a request. `jitter` is from 0 to 1.
+    pub fn pause(&mut self, now_ns: Nanos, sample: Sample, jitter: f64) -> Nanos {
+        let Sample { good, is_local, is_announced, took, cpu } = sample;
+        // The lesser of two, so that one TLS handshake does not count.
+        let cpu = std::mem::replace(&mut self.previous_cpu, cpu).min(cpu);
+        if good {
+            self.failures = 0;
+            if now_ns - *self.good_since.get_or_insert(now_ns) >= SETTLE {
+                self.fast_since = None;
+            }
+        } else {
+            self.failures = self.failures.saturating_add(1);
+            self.kubelet_started(now_ns);
+        }
+        if !is_local {
+            let base = (SLOW << self.failures.saturating_sub(1).min(4)).min(MAX_BACK_OFF);
+            return base + (base as f64 * jitter / 4.0) as Nanos;
+        }
+        if is_announced || self.fast_since.is_none_or(|since| now_ns - since >= FAST_LIMIT) {
+            return SLOW;
+        }
+        // A server that is slow to answer is busy starting; asking without pause would delay it.
+        let least = took.max(cpu * CPU_FACTOR);
+        (FAST - took).max(if good { 2 * least } else { least }).min(SLOW)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FAILED: Sample =
+        Sample { good: false, is_local: true, is_announced: false, took: 0, cpu: 0 };
+    const GOOD: Sample = Sample { good: true, ..FAILED };
+
+    #[test]
+    fn fast_polling_ends_after_five_minutes_however_often_the_kubelet_restarts() {
+        let mut pace = Pace::new(0, true);
+        assert_eq!(
+            pace.pause(SECOND, Sample { took: MILLISECOND, ..FAILED }, 0.0),
+            29 * MILLISECOND
+        );
+        pace.kubelet_started(299 * SECOND);
+        assert_eq!(pace.pause(300 * SECOND, FAILED, 0.0), SLOW);
+    }
+
+    #[test]
+    fn a_settled_endpoint_is_slow_until_it_fails() {
+        let mut pace = Pace::new(0, true);
+        assert_eq!(pace.pause(0, GOOD, 0.0), FAST);
+        assert_eq!(pace.pause(SETTLE, GOOD, 0.0), SLOW);
+        assert_eq!(pace.pause(1000 * SECOND, FAILED, 0.0), FAST);
+        assert_eq!(Pace::new(0, false).pause(0, GOOD, 0.0), SLOW);
+    }
+
+    #[test]
+    fn a_starved_node_is_asked_less_often() {
+        let (mut pace, costly) = (Pace::new(0, true), Sample { cpu: 4 * MILLISECOND, ..FAILED });
+        assert_eq!([(); 2].map(|()| pace.pause(0, costly, 0.0)), [FAST, 200 * MILLISECOND]);
+    }
+
+    #[test]
+    fn a_remote_server_gets_at_most_one_request_a_second_and_backs_off() {
+        let mut pace = Pace::new(0, true);
+        let pauses = [(); 5].map(|()| pace.pause(0, Sample::default(), 0.0) / SECOND);
+        assert_eq!(pauses, [1, 2, 4, 8, 8]);
+        assert_eq!(pace.pause(0, Sample { is_local: false, ..GOOD }, 1.0), 1250 * MILLISECOND);
+    }
+}

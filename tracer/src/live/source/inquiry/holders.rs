@@ -1,0 +1,76 @@
+//! Who holds a port, or root's inotify instances and watches.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{BufRead, BufReader},
+};
+
+use events::{Holder, Holders, INOTIFY_INSTANCES, port_resource, text_of};
+
+use super::sockets;
+use crate::live::source::procfs;
+
+const NAMED_HOLDERS: usize = 5;
+const INOTIFY_LINK: &str = "anon_inode:inotify";
+
+/// `count` says how much a process holds.
+fn tally(resource: String, limit: Option<u64>, count: impl Fn(u32) -> u64) -> Holders {
+    let mut counts: Vec<(u64, u32)> =
+        procfs::pids().map(|pid| (count(pid), pid)).filter(|(count, _)| *count > 0).collect();
+    counts.sort_by_key(|(count, pid)| (std::cmp::Reverse(*count), *pid));
+    let mut programs: BTreeMap<String, Holder> = BTreeMap::new();
+    for (count, pid) in &counts {
+        let comm = text_of(&procfs::comm(*pid).unwrap_or_default()).into_owned();
+        programs.entry(comm.clone()).or_insert(Holder { comm, pid: *pid, count: 0 }).count += count;
+    }
+    let mut holders: Vec<Holder> = programs.into_values().collect();
+    holders.sort_by_key(|holder| (std::cmp::Reverse(holder.count), std::cmp::Reverse(holder.pid)));
+    holders.truncate(NAMED_HOLDERS);
+    Holders { resource, limit, used: counts.iter().map(|(count, _)| count).sum(), holders }
+}
+
+pub fn of_port(port: u16) -> Holders {
+    let listeners = sockets::all("tcp")
+        .filter(|socket| socket.local.port() == port && socket.state == sockets::LISTENING);
+    let links: Vec<String> = listeners.map(|socket| socket.link).collect();
+    tally(port_resource(port), None, |pid| {
+        u64::from(
+            !links.is_empty() && procfs::descriptors(pid).any(|(_, link)| links.contains(&link)),
+        )
+    })
+}
+
+/// The limits are for each user, and the kubelet's is root.
+pub fn of_inotify(sysctl: &str) -> Holders {
+    let count = |pid, fd: &str| if sysctl == INOTIFY_INSTANCES { 1 } else { watches(pid, fd) };
+    let limit = fs::read_to_string(format!("/proc/sys/{}", sysctl.replace('.', "/"))).ok();
+    tally(sysctl.to_owned(), limit.and_then(|text| text.trim().parse().ok()), |pid| {
+        if procfs::Status::of(pid).ok().and_then(|status| status.number("Uid")) != Some(0) {
+            return 0;
+        }
+        procfs::descriptors(pid)
+            .filter(|(_, link)| link == INOTIFY_LINK)
+            .map(|(fd, _)| count(pid, &fd))
+            .sum()
+    })
+}
+
+fn watches(pid: u32, fd: &str) -> u64 {
+    let lines = File::open(format!("/proc/{pid}/fdinfo/{fd}"))
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    lines.filter(|line| line.starts_with("inotify wd:")).count() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ports_holder_is_found() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let found = of_port(listener.local_addr().unwrap().port());
+        assert!(found.holders.iter().any(|holder| holder.pid == std::process::id()), "{found:?}");
+    }
+}

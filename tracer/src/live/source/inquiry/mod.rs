@@ -1,0 +1,89 @@
+//! Looks into what one of the kubelet's calls has run into, while that is still there to be seen.
+
+mod holders;
+mod lookups;
+mod sockets;
+
+use std::time::Duration;
+
+use events::{Kind, Nanos, SECOND};
+use tokio::sync::mpsc;
+
+use self::lookups::Lookups;
+use super::{
+    Sink, clock,
+    discovery::{self, ContextWatch, KubeletContext},
+    mounts,
+};
+
+/// Each answer costs a walk of /proc, so the same question gets no new one for this long.
+const REPEAT: Nanos = 30 * SECOND;
+const MAX_REMEMBERED: usize = 64;
+const LOOKUP_INTERVAL: Duration = Duration::from_millis(250);
+const DNS_PORT: u16 = 53;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Question {
+    Port(u16),
+    /// Who holds what this sysctl limits.
+    Inotify(&'static str),
+    /// Which mount serves this path, on which a call hangs.
+    Mount(String),
+    /// Whether a name server answers.
+    Lookup,
+}
+
+impl Question {
+    pub fn raised_by(event: &Kind) -> Option<Self> {
+        match event {
+            Kind::Bind(call) if call.result == -libc::EADDRINUSE => call.port().map(Self::Port),
+            Kind::CallPending(call) if call.subject.starts_with('/') => {
+                Some(Self::Mount(call.subject.clone()))
+            }
+            Kind::Connect(call) if call.result == 0 && call.port() == Some(DNS_PORT) => {
+                Some(Self::Lookup)
+            }
+            other => other.inotify_limit().map(Self::Inotify),
+        }
+    }
+
+    fn answer(&self, node: &KubeletContext) -> Option<Kind> {
+        let holders = match self {
+            Self::Port(port) => holders::of_port(*port),
+            Self::Inotify(sysctl) => holders::of_inotify(sysctl),
+            Self::Mount(path) => {
+                return Some(Kind::Mount(Box::new(
+                    mounts::Table::of(&node.kubelet).ok()?.serving(path)?.1,
+                )));
+            }
+            Self::Lookup => return None,
+        };
+        Some(Kind::Holders(Box::new(holders)))
+    }
+}
+
+pub async fn run(sink: Sink, mut nodes: ContextWatch, mut questions: mpsc::Receiver<Question>) {
+    let mut answered: Vec<(Question, Nanos)> = Vec::new();
+    let mut lookups = Lookups::default();
+    loop {
+        let node = discovery::current(&mut nodes, &sink).await;
+        sink.status(node.enter_network());
+        let question = tokio::select! {
+            Some(question) = questions.recv() => question,
+            () = tokio::time::sleep(LOOKUP_INTERVAL), if lookups.any_open() => Question::Lookup,
+            () = super::changed(&mut nodes) => continue,
+        };
+        let now_ns = clock::now();
+        answered.retain(|(_, at_ns)| now_ns - at_ns < REPEAT);
+        if question == Question::Lookup {
+            lookups.look(&sink, &node.kubelet, now_ns);
+        } else if answered.len() < MAX_REMEMBERED
+            && answered.iter().all(|(earlier, _)| *earlier != question)
+        {
+            sink.send_all(
+                question.answer(&node).map(|kind| sink.event(now_ns, kind)).into_iter().collect(),
+            );
+            answered.push((question, now_ns));
+        }
+    }
+}

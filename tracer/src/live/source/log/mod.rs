@@ -1,0 +1,155 @@
+//! Follows the kubelet's log, in the journal or in a file.
+
+mod file;
+mod history;
+mod journal;
+
+use std::{cell::RefCell, fs, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
+
+use decode::{
+    files::Root,
+    layout,
+    log::{self, Line},
+};
+use events::{Kind, LogLine, Nanos, SECOND, Topic, paths, text_of};
+use tokio::{sync::watch, task::JoinSet};
+
+use super::{
+    Sink, changed,
+    discovery::{ContextWatch, KubeletContext, NO_KUBELET},
+};
+
+/// The rest of a longer line is skipped.
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// Long enough for a kubelet's last words to get through journald.
+const LINGER: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_secs(1);
+
+/// Turns one kubelet's lines into events.
+struct Reader {
+    sink: Rc<Sink>,
+    pid: u32,
+    node_name: watch::Sender<Option<(u32, String)>>,
+    /// What was recorded in the last second: a kubelet can repeat itself many times in one.
+    recent: RefCell<Vec<(Nanos, LogLine)>>,
+}
+
+impl Reader {
+    fn line(&self, bytes: &[u8], received_ns: Nanos, received_unix_ns: Option<Nanos>) {
+        let line = Line::parse(&text_of(bytes));
+        let Some(meaning) = log::interpret(&line) else { return };
+        let at_ns = received_ns - received_unix_ns.map_or(0, |unix_ns| line.lag(unix_ns));
+        let mut recent = self.recent.borrow_mut();
+        recent.retain(|(since_ns, _)| at_ns - since_ns < SECOND);
+        let is_registration =
+            matches!(meaning.topic, Topic::RegisterAttempt | Topic::RegisterFailed);
+        if !is_registration && recent.iter().any(|(_, earlier)| *earlier == meaning) {
+            return;
+        }
+        if let Some(name) = meaning.field("node") {
+            let named = Some((self.pid, name.to_owned()));
+            self.node_name.send_if_modified(|known| std::mem::replace(known, named) != *known);
+        }
+        recent.push((at_ns, meaning.clone()));
+        self.sink.send_dated(self.sink.event(at_ns, Kind::Log(Box::new(meaning))).by(self.pid));
+    }
+}
+
+/// Splits a stream into lines of bounded length.
+#[derive(Default)]
+struct Lines(Vec<u8>);
+
+impl Lines {
+    fn feed(&mut self, bytes: &[u8], limit: usize, mut each: impl FnMut(&[u8])) {
+        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let room = limit.saturating_sub(self.0.len());
+            self.0.extend_from_slice(&part[..part.len().min(room)]);
+            if part.ends_with(b"\n") {
+                each(self.0.trim_ascii_end());
+                self.0.clear();
+            }
+        }
+    }
+}
+
+enum Place {
+    Journal,
+    File(Arc<Root>, PathBuf),
+}
+
+fn locate(node: &KubeletContext, named: Option<&PathBuf>) -> Result<Place, String> {
+    if let Some(path) = named {
+        return Ok(Place::File(Arc::default(), path.clone()));
+    }
+    if let Some(path) = node.kubelet.process.flags.get("log-file") {
+        return Ok(Place::File(
+            node.root.clone(),
+            paths::absolute(&node.settings.working_dir, path).into_owned().into(),
+        ));
+    }
+    let stderr = format!("/proc/{}/fd/2", node.kubelet.pid);
+    match fs::read_link(&stderr) {
+        Ok(path) if fs::metadata(&stderr).is_ok_and(|file| file.is_file()) => {
+            Ok(Place::File(node.root.clone(), path))
+        }
+        Ok(target) if !target.to_string_lossy().starts_with("socket:") => {
+            let kept = node
+                .settings
+                .kubeconfig
+                .as_deref()
+                .and_then(layout::log_file)
+                .filter(|_| node.settings.layout.is_none());
+            let unknown = "the kubelet logs to neither the journal nor a file; if its log ends up in one, pass --kubelet-log";
+            Ok(Place::File(node.root.clone(), kept.ok_or(unknown)?.into()))
+        }
+        _ => Ok(Place::Journal),
+    }
+}
+
+/// `node_name` gets the name that each kubelet says it registers under.
+pub async fn run(
+    sink: Sink,
+    mut nodes: ContextWatch,
+    node_name: watch::Sender<Option<(u32, String)>>,
+    named: Option<PathBuf>,
+) {
+    let sink = Rc::new(sink);
+    if nodes.borrow().is_none() {
+        sink.status(Err(NO_KUBELET.to_owned()));
+    }
+    let mut following: Option<(u32, JoinSet<()>)> = None;
+    loop {
+        let node = nodes.borrow_and_update().clone();
+        if let Some(node) =
+            node.filter(|node| following.as_ref().is_none_or(|(pid, _)| *pid != node.kubelet.pid))
+        {
+            let pid = node.kubelet.pid;
+            let reader = Reader {
+                sink: sink.clone(),
+                pid,
+                node_name: node_name.clone(),
+                recent: RefCell::default(),
+            };
+            let place = locate(&node, named.as_ref());
+            let (mut task, is_by_pid) = (JoinSet::new(), matches!(place, Ok(Place::Journal)));
+            match place {
+                Ok(Place::Journal) => drop(task.spawn_local(journal::follow(reader, node.clone()))),
+                Ok(Place::File(root, path)) => {
+                    drop(task.spawn_local(file::follow(reader, root, path, node.kubelet.clone())))
+                }
+                Err(reason) => sink.status(Err(reason)),
+            }
+            let earlier = following.replace((pid, task));
+            tokio::task::spawn_local(async move {
+                // A file's later lines are the new kubelet's.
+                if is_by_pid {
+                    tokio::time::sleep(LINGER).await;
+                }
+                drop(earlier);
+            });
+        }
+        // Each kubelet costs a `journalctl`, however fast they come.
+        tokio::time::sleep(RETRY / 4).await;
+        changed(&mut nodes).await;
+    }
+}

@@ -1,0 +1,191 @@
+//! Which filesystem the kubelet's directories are on, each time that changes, and whether swap is on.
+//! It reads only mount tables, which a dead mount cannot hang.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    time::Duration,
+};
+
+use events::{Kind, Mount, paths, text_of};
+use tokio::io::Interest;
+
+use super::{
+    Sink, changed, clock,
+    discovery::{self, ContextWatch, Kubelet},
+    wake::Wake,
+};
+
+/// Each pod brings several mounts, and each look reads the whole table.
+const STARTING_PAUSE: Duration = Duration::from_millis(250);
+const SETTLED_PAUSE: Duration = Duration::from_secs(5);
+
+struct Entry {
+    id: u32,
+    parent: u32,
+    numbers: String,
+    root: String,
+    point: String,
+    fs_type: String,
+    device: String,
+}
+
+#[derive(Default)]
+pub struct Table(Vec<Entry>);
+
+fn open(kubelet: &Kubelet) -> io::Result<File> {
+    let process = if kubelet.shares_mounts() { "self".to_owned() } else { kubelet.pid.to_string() };
+    File::open(format!("/proc/{process}/mountinfo"))
+}
+
+fn unescape(text: &str) -> String {
+    [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")]
+        .iter()
+        .fold(text.to_owned(), |text, (code, plain)| text.replace(code, plain))
+}
+
+impl Table {
+    pub fn of(kubelet: &Kubelet) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        open(kubelet)?.read_to_end(&mut bytes)?;
+        Ok(Self::parse(&text_of(&bytes)))
+    }
+
+    fn parse(text: &str) -> Self {
+        let entry = |line: &str| {
+            let (head, tail) = line.split_once(" - ")?;
+            let [id, parent, numbers, root, point, ..] = head.split(' ').collect::<Vec<_>>()[..]
+            else {
+                return None;
+            };
+            let [fs_type, device, ..] = tail.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            // A network filesystem's source can start with a user and a password.
+            let device = unescape(device.rsplit('@').next()?);
+            let (root, point) = (unescape(root), unescape(point));
+            Some(Entry {
+                id: id.parse().ok()?,
+                parent: parent.parse().ok()?,
+                numbers: numbers.to_owned(),
+                root,
+                point,
+                fs_type: fs_type.to_owned(),
+                device,
+            })
+        };
+        Self(text.lines().filter_map(entry).collect())
+    }
+
+    /// The mount that a path leads to, and its id. One nearer the root hides a deeper sibling.
+    pub fn serving(&self, path: &str) -> Option<(u32, Mount)> {
+        let on_path: Vec<&Entry> =
+            self.0.iter().filter(|entry| paths::is_within(&entry.point, path)).collect();
+        let is_top = |entry: &&&Entry| {
+            on_path.iter().all(|other| other.id != entry.parent || other.id == entry.id)
+        };
+        let top = on_path.iter().filter(is_top).min_by_key(|entry| entry.point.len())?;
+        let child = |parent: &&&Entry| {
+            on_path
+                .iter()
+                .filter(|entry| entry.parent == parent.id && entry.id != parent.id)
+                .min_by_key(|entry| entry.point.len())
+        };
+        let entry = std::iter::successors(Some(top), child).take(on_path.len()).last()?;
+        let within = paths::absolute(&entry.root, paths::below(&entry.point, path).unwrap_or("."));
+        let mount = Mount {
+            path: path.to_owned(),
+            mount_point: entry.point.clone(),
+            fs_type: entry.fs_type.clone(),
+            device: entry.device.clone(),
+            location: format!("{}{within}", entry.numbers),
+            is_new: false,
+        };
+        Some((entry.id, mount))
+    }
+}
+
+fn swap_devices() -> Vec<String> {
+    let table = fs::read_to_string("/proc/swaps").unwrap_or_default();
+    table.lines().skip(1).filter_map(|line| line.split_whitespace().next().map(unescape)).collect()
+}
+
+pub async fn run(sink: Sink, mut nodes: ContextWatch) {
+    let (mut swap, mut before) = (Vec::new(), Table::default());
+    let mut locations = [String::new(), String::new()];
+    loop {
+        let node = discovery::current(&mut nodes, &sink).await;
+        if std::mem::replace(&mut swap, swap_devices()) != swap {
+            sink.emit(Kind::Swap { devices: swap.clone() });
+        }
+        let changes = Wake::on(open(&node.kubelet).ok(), Interest::PRIORITY);
+        sink.starting("it is resolving the kubelet's root directory");
+        let root_dir = &node.settings.root_dir;
+        let real_root = node
+            .root
+            .find(root_dir)
+            .ok()
+            .and_then(|dir| dir.real_path())
+            .unwrap_or_else(|| root_dir.clone());
+        loop {
+            let now_ns = clock::now();
+            let read = Table::of(&node.kubelet).map(|table| {
+                for (below, location) in ["", "/pods"].iter().zip(&mut locations) {
+                    let Some((id, mount)) = table.serving(&format!("{real_root}{below}")) else {
+                        continue;
+                    };
+                    if std::mem::replace(location, mount.location.clone()) != *location {
+                        let is_old =
+                            |entry: &Entry| entry.id == id && entry.point == mount.mount_point;
+                        let is_new = !before.0.is_empty() && !before.0.iter().any(is_old);
+                        sink.send(sink.event(
+                            now_ns,
+                            Kind::Mount(Box::new(Mount {
+                                path: format!("{root_dir}{below}"),
+                                is_new,
+                                ..mount
+                            })),
+                        ));
+                    }
+                }
+                before = table;
+            });
+            sink.status(read.map_err(|error| format!("cannot read the kubelet's mounts: {error}")));
+            let next_change = async {
+                tokio::time::sleep(if node.kubelet.is_starting() {
+                    STARTING_PAUSE
+                } else {
+                    SETTLED_PAUSE
+                })
+                .await;
+                changes.wait().await;
+            };
+            tokio::select! {
+                () = changed(&mut nodes) => break,
+                () = next_change => {}
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn location(mounts: &[&str]) -> String {
+        let lines: Vec<String> =
+            mounts.iter().map(|mount| format!("{mount} rw - ext4 user:secret@host rw")).collect();
+        let (_, mount) = Table::parse(&lines.join("\n")).serving("/var/my k/pods").unwrap();
+        assert_eq!(mount.device, "host");
+        mount.location
+    }
+
+    #[test]
+    fn a_bind_onto_itself_changes_nothing_and_a_mount_above_hides_it() {
+        let (root, bind) = ("2 1 8:1 / /", r"3 2 8:1 /var/my\040k /var/my\040k");
+        assert_eq!(location(&[root]), "8:1/var/my k/pods");
+        assert_eq!(location(&[bind, root, "9 2 8:9 / /var/my"]), location(&[root]));
+        assert_eq!(location(&[root, bind, "4 2 8:2 / /var"]), "8:2/my k/pods");
+        assert_eq!(location(&[root, bind, r"4 3 0:7 / /var/my\040k"]), "0:7/pods");
+    }
+}

@@ -1,0 +1,147 @@
+//! A source's way to the recorder.
+
+use std::{
+    cell::{Cell, RefCell},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+        mpsc::{Sender, SyncSender},
+    },
+};
+
+use events::{Basis, Event, Kind, KubeletId, Loss, Nanos, Source};
+
+use super::clock;
+
+pub enum Message {
+    Events(Vec<Event>),
+    Finish { reason: String },
+}
+
+/// How many events are on their way to the recorder.
+#[derive(Clone, Default)]
+pub struct Backlog(Arc<AtomicUsize>);
+
+impl Backlog {
+    const LIMIT: usize = 32_768;
+
+    pub fn release(&self, events: usize) {
+        self.0.fetch_sub(events, Ordering::Relaxed);
+    }
+}
+
+pub struct Sink {
+    source: Source,
+    node: KubeletId,
+    began_ns: Nanos,
+    sender: SyncSender<Message>,
+    backlog: Backlog,
+    status: RefCell<Option<Result<(), String>>>,
+    /// Dropped at the first status, which tells the session that this source has started.
+    starting: Cell<Option<Sender<()>>>,
+}
+
+impl Sink {
+    pub fn new(
+        source: Source,
+        node: KubeletId,
+        began_ns: Nanos,
+        sender: SyncSender<Message>,
+        backlog: Backlog,
+        starting: Sender<()>,
+    ) -> Self {
+        Self {
+            source,
+            node,
+            sender,
+            backlog,
+            began_ns,
+            status: RefCell::default(),
+            starting: Cell::new(Some(starting)),
+        }
+    }
+
+    /// When the recording began.
+    pub fn began_ns(&self) -> Nanos {
+        self.began_ns
+    }
+
+    pub fn event(&self, at_ns: Nanos, kind: Kind) -> Event {
+        Event { node: self.node, ..Event::new(self.source, at_ns, kind) }
+    }
+
+    pub fn emit(&self, kind: Kind) {
+        self.send(self.event(clock::now(), kind));
+    }
+
+    pub fn send(&self, event: Event) {
+        self.send_all(vec![event]);
+    }
+
+    pub fn send_all(&self, events: Vec<Event>) {
+        let count = events.len();
+        if count > 0 {
+            self.backlog.0.fetch_add(count, Ordering::Relaxed);
+            if self.sender.send(Message::Events(events)).is_err() {
+                self.backlog.release(count);
+            }
+        }
+    }
+
+    /// For what a source learns from stored state: if it predates the recording, it is rebuilt.
+    pub fn send_dated(&self, event: Event) {
+        let basis = if event.at_ns < self.began_ns { Basis::Rebuilt } else { event.basis };
+        self.send(event.with_basis(basis));
+    }
+
+    /// A source that can flood should then leave its events where they are.
+    pub fn is_congested(&self) -> bool {
+        self.backlog.0.load(Ordering::Relaxed) > Backlog::LIMIT
+    }
+
+    pub fn lose(&self, cause: &str, count: u64, since_ns: Nanos) {
+        self.emit(Kind::Loss(Loss {
+            cause: cause.to_owned(),
+            count,
+            since_ns,
+            polling_only: false,
+        }));
+    }
+
+    /// Says why the source does not work yet, unless it has said something already.
+    pub fn starting(&self, reason: &str) {
+        if self.status.borrow().is_none() {
+            self.status(Err(reason.to_owned()));
+        }
+    }
+
+    /// Records whether the source works, or why not, when that changes.
+    pub fn status(&self, status: Result<(), String>) {
+        if self.status.borrow().as_ref() != Some(&status) {
+            self.emit(Kind::SourceStatus {
+                available: status.is_ok(),
+                reason: status.clone().err(),
+            });
+            self.status.replace(Some(status));
+        }
+        self.starting.take();
+    }
+}
+
+#[cfg(test)]
+impl Sink {
+    pub fn for_test(source: Source) -> (Self, impl Fn() -> Vec<Event>) {
+        let (sender, receiver) = std::sync::mpsc::sync_channel(1 << 16);
+        let sink = Self::new(
+            source,
+            0,
+            clock::now(),
+            sender,
+            Backlog::default(),
+            std::sync::mpsc::channel().0,
+        );
+        let events =
+            |message| if let Message::Events(events) = message { events } else { Vec::new() };
+        (sink, move || receiver.try_iter().flat_map(events).collect())
+    }
+}

@@ -1,0 +1,97 @@
+//! Method calls over systemd's private socket, which is there before any D-Bus daemon is.
+//!
+//! zbus builds and parses the messages. Its own connection cannot be used: on this socket systemd signs
+//! each message with its well-known name, which zbus refuses as a sender.
+
+use std::{io, time::Duration};
+
+use decode::files::Root;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::UnixStream,
+};
+use zbus::{
+    Message,
+    message::{PrimaryHeader, Type},
+};
+
+const PATH: &str = "/run/systemd/private";
+const TIMEOUT: Duration = Duration::from_secs(5);
+const HANDSHAKE: &[u8] = b"\0AUTH EXTERNAL\r\nDATA\r\nBEGIN\r\n";
+/// Enough of a message to tell its length.
+const HEAD_BYTES: usize = 16;
+const MAX_MESSAGE_BYTES: usize = 4 << 20;
+const SENDER_FIELD: &[u8] = b"\x07\x01s\0";
+const SENDER: &[u8; 24] = b"org.freedesktop.systemd1";
+const UNIQUE_SENDER: &[u8; 24] = b":systemd1.private-socket";
+
+pub struct Socket(BufReader<UnixStream>);
+
+async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> Result<T, String> {
+    let outcome = tokio::time::timeout(TIMEOUT, work)
+        .await
+        .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+    outcome.map_err(|error| format!("systemd did not answer: {error}"))
+}
+
+impl Socket {
+    pub async fn connect(root: &Root) -> Result<Self, String> {
+        let socket = root.find(PATH).map_err(|_| "this node does not run systemd")?;
+        in_time(async {
+            let mut stream = BufReader::new(UnixStream::connect(socket.path()).await?);
+            stream.write_all(HANDSHAKE).await?;
+            let (mut lines, mut answers) = ((&mut stream).take(256), String::new());
+            lines.read_line(&mut answers).await?;
+            lines.read_line(&mut answers).await?;
+            if answers.starts_with("DATA\r\nOK ") {
+                Ok(Self(stream))
+            } else {
+                Err(io::ErrorKind::PermissionDenied.into())
+            }
+        })
+        .await
+    }
+
+    pub async fn call(
+        &mut self,
+        path: &str,
+        interface: &str,
+        method: &str,
+        body: &(impl serde::Serialize + zbus::DynamicType),
+    ) -> Result<Message, String> {
+        in_time(async {
+            let call = Message::method_call(path, method)
+                .interface(interface)
+                .build(body)
+                .map_err(io::Error::other)?;
+            self.0.write_all(call.data()).await?;
+            let reply = self.reply().await?;
+            let error = reply.header().error_name().map(ToString::to_string);
+            error.map_or(Ok(reply), |name| Err(io::Error::other(name)))
+        })
+        .await
+    }
+
+    /// One call is in flight at a time, so the next message that is no signal answers it.
+    async fn reply(&mut self) -> io::Result<Message> {
+        loop {
+            let mut bytes = vec![0; HEAD_BYTES];
+            self.0.read_exact(&mut bytes).await?;
+            let (head, length) = PrimaryHeader::parse_with_len(&bytes).map_err(io::Error::other)?;
+            if !(HEAD_BYTES..=MAX_MESSAGE_BYTES).contains(&length) {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            bytes.resize(length, 0);
+            self.0.read_exact(&mut bytes[HEAD_BYTES..]).await?;
+            if head.msg_type() == Type::Signal {
+                continue;
+            }
+            let field = [SENDER_FIELD, &(SENDER.len() as u32).to_ne_bytes(), SENDER].concat();
+            if let Some(at) = memchr::memmem::find(&bytes, &field) {
+                bytes[at + field.len() - SENDER.len()..at + field.len()]
+                    .copy_from_slice(UNIQUE_SENDER);
+            }
+            return Message::from_parts(bytes, &mut Vec::new()).map_err(io::Error::other);
+        }
+    }
+}
