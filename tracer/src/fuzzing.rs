@@ -28,7 +28,7 @@ pub(crate) fn explain(trace: &Trace) {
 pub fn recording(bytes: &[u8]) {
     recording::read(bytes).iter().for_each(explain);
     let mut trace = Trace::default();
-    codec::decode(bytes, &mut trace.events);
+    codec::decode(bytes, &mut trace);
     trace.events.iter_mut().for_each(Event::bound_times);
     trace.sort();
     explain(&trace);

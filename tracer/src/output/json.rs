@@ -14,8 +14,8 @@ use analysis::{
     rules::{self, Severity},
 };
 use events::{
-    self, Answer, ClockAnchor, EventId, Kind, KubeletId, Nanos, Settings, Source,
-    recording::{SCHEMA_VERSION, Trace},
+    self, Answer, ClockAnchor, EventId, Kind, KubeletId, Nanos, Settings, Source, Span,
+    recording::{NewerEvent, SCHEMA_VERSION, Trace},
 };
 use foldhash::HashMap;
 use schemars::{JsonSchema, generate::SchemaSettings};
@@ -40,6 +40,10 @@ exported! {
         /// False when the recording is incomplete: it has no end marker.
         complete: bool,
         damaged_frames: u64,
+        /// The times that the damaged frames can have told of.
+        damage: &'a [Span],
+        /// How many of the events are a later kstrace's, and were passed over.
+        newer_events: usize,
         /// This and `critical_path` are the first kubelet's, when several ran side by side.
         verdict: &'a str,
         /// Each of those kubelets. Runs, pods, probes, findings and events name theirs in `node`.
@@ -54,7 +58,8 @@ exported! {
         /// The rules that found nothing, and could not have.
         unjudged: Vec<Unjudged<'a>>,
         loss: Loss<'a>,
-        events: Vec<Event<'a>>,
+        #[schemars(with = "Vec<Event<'_>>")]
+        events: Vec<AnyEvent<'a>>,
     }
 
     struct Node<'a> {
@@ -181,6 +186,13 @@ exported! {
     }
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum AnyEvent<'a> {
+    Known(Event<'a>),
+    Newer(&'a NewerEvent),
+}
+
 pub fn schema(out: &mut dyn Write) -> io::Result<()> {
     let schema = SchemaSettings::draft2020_12()
         .for_serialize()
@@ -201,6 +213,8 @@ pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
         clock: header.clock,
         complete: trace.complete,
         damaged_frames: trace.damaged_frames,
+        damage: &trace.damage,
+        newer_events: trace.newer.len(),
         verdict: &first.verdict,
         critical_path: first.path.segments.iter().map(segment).collect(),
         loss: Loss {
@@ -336,7 +350,7 @@ pub fn finding<'a>(finding: &'a rules::Finding<'_>) -> Finding<'a> {
     }
 }
 
-fn events<'a>(trace: &'a Trace, analyses: &'a [Analysis<'_>]) -> Vec<Event<'a>> {
+fn events<'a>(trace: &'a Trace, analyses: &'a [Analysis<'_>]) -> Vec<AnyEvent<'a>> {
     let mut opens: HashMap<(KubeletId, &str), Vec<&events::Event>> = HashMap::default();
     for Analysis { timeline, .. } in analyses {
         for (run, event) in
@@ -355,5 +369,14 @@ fn events<'a>(trace: &'a Trace, analyses: &'a [Analysis<'_>]) -> Vec<Event<'a>> 
         let Kind::Inotify(change) = &event.kind else { return None };
         model::first_from(opens.get(&(event.node, &*change.path)), event.at_ns).map(|open| open.id)
     };
-    trace.events.iter().map(|event| Event { event, next_open: next_open(event) }).collect()
+    let known = trace
+        .events
+        .iter()
+        .map(|event| AnyEvent::Known(Event { event, next_open: next_open(event) }));
+    let mut all: Vec<_> = known.chain(trace.newer.iter().map(AnyEvent::Newer)).collect();
+    all.sort_by_key(|event| match event {
+        AnyEvent::Known(known) => (known.event.at_ns, known.event.id),
+        AnyEvent::Newer(newer) => (newer.at_ns, newer.id),
+    });
+    all
 }

@@ -39,6 +39,7 @@ fn write_node(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
     for flaw in summary::flaws(timeline.trace) {
         page.line(0, &format!("The recording is {flaw}."))?;
     }
+    summary::newer_events(timeline.trace).iter().try_for_each(|note| page.line(0, note))?;
     page.heading(if analysis.findings.is_empty() { "Findings: none" } else { "Findings" })?;
     for finding in &analysis.findings {
         write_finding(&mut page, finding, timeline)?;

@@ -77,7 +77,8 @@ fn replaced(trace: &Trace, reach: Reach) -> Result<Trace> {
         serde_json::from_value(value)
     });
     let events = events.collect::<Result<_, _>>().context("cannot redact an event")?;
-    Ok(Trace { header, events, ..*trace })
+    // Nothing is known of what a later version's events hold.
+    Ok(Trace { header, events, damage: trace.damage.clone(), newer: Vec::new(), ..*trace })
 }
 
 fn findings(trace: &Trace) -> Vec<(&'static str, Severity, Option<Nanos>)> {

@@ -30,3 +30,14 @@ pub fn unjudged(analysis: &Analysis<'_>) -> Vec<String> {
         .map(|(reason, ids)| format!("Since {reason}: {}.", ids.join(", ")))
         .collect()
 }
+
+/// What was passed over, which is no flaw.
+pub fn newer_events(trace: &Trace) -> Option<String> {
+    let (count, verb) = (trace.newer.len(), if trace.newer.len() == 1 { "is" } else { "are" });
+    (count > 0).then(|| {
+        format!(
+            "{} {verb} of a newer kind, which a later kstrace would use.",
+            plural(count, "event")
+        )
+    })
+}

@@ -13,11 +13,12 @@ pub mod paths;
 mod process;
 pub mod recording;
 mod settings;
+mod span;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{call::*, cluster::*, health::*, host::*, log::*, process::*, settings::*};
+pub use self::{call::*, cluster::*, health::*, host::*, log::*, process::*, settings::*, span::*};
 
 /// Nanoseconds on the boot clock, or a span of them.
 pub type Nanos = i64;
@@ -160,6 +161,9 @@ vocabulary! {
             available: bool,
             #[serde(default, skip_serializing_if = "Option::is_none")]
             reason: Option<String>,
+            /// What is wrong with the server that the source asks, where that is the reason.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            fault: Option<SourceFault>,
         },
         /// This event's source dropped records between `since_ns` and `at_ns`.
         Loss(Loss),
@@ -167,6 +171,18 @@ vocabulary! {
         /// The wall clock stepped, or the machine slept.
         Clock { unix_ns: Nanos, monotonic_ns: Nanos },
         RecordingEnd { reason: String },
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum SourceFault {
+        /// Its socket does not exist.
+        Absent,
+        Refusing,
+        /// It takes a request, and gives no answer.
+        Silent,
+        /// It answers with an error.
+        Failing,
     }
 
     pub struct Loss {

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use events::{Basis, Event, Kind, KubeletId, Loss, Nanos, Source};
+use events::{Basis, Event, Kind, KubeletId, Loss, Nanos, Source, SourceFault};
 
 use super::clock;
 
@@ -117,10 +117,16 @@ impl Sink {
 
     /// Records whether the source works, or why not, when that changes.
     pub fn status(&self, status: Result<(), String>) {
+        self.status_of_server(status, None);
+    }
+
+    /// The same, with what is wrong with the server that the source asks.
+    pub fn status_of_server(&self, status: Result<(), String>, fault: Option<SourceFault>) {
         if self.status.borrow().as_ref() != Some(&status) {
             self.emit(Kind::SourceStatus {
                 available: status.is_ok(),
                 reason: status.clone().err(),
+                fault,
             });
             self.status.replace(Some(status));
         }

@@ -13,7 +13,7 @@ mod runs;
 use std::collections::BTreeMap;
 
 use events::{
-    EndpointRole, Event, Kind, KubeletId, Loss, Nanos, Rename, START_WINDOW, Source, Topic,
+    EndpointRole, Event, Kind, KubeletId, Loss, Nanos, Rename, START_WINDOW, Source, Span, Topic,
     recording::Trace,
 };
 
@@ -92,7 +92,7 @@ impl<'a> Timeline<'a> {
                 Kind::Open(_) | Kind::Stat(_) => runs.add(event),
                 Kind::HostnameSet(rename) => renames.push((event, &**rename)),
                 Kind::Loss(loss) => losses.push((event, loss)),
-                Kind::SourceStatus { available, reason } => {
+                Kind::SourceStatus { available, reason, .. } => {
                     let state = sources.entry(event.source).or_default();
                     (state.available, state.reason) = (*available, reason.as_deref());
                     state.has_worked |= available;
@@ -175,12 +175,16 @@ impl<'a> Timeline<'a> {
         self.losses.iter().fold(0, |total, (_, loss)| total.saturating_add(loss.count))
     }
 
-    /// Whether an event could be missing from this interval. A finding that rests on something not
-    /// having happened must then be withdrawn.
-    pub fn has_gap(&self, from_ns: Nanos, to_ns: Nanos) -> bool {
-        self.trace.damaged_frames > 0
-            || self.losses.iter().any(|(event, loss)| {
-                !loss.polling_only && loss.since_ns <= to_ns && event.at_ns >= from_ns
-            })
+    /// Whether an event of these sources could be missing from this interval. A finding that rests on
+    /// something not having happened must then be withdrawn.
+    pub fn has_gap(&self, sources: &[Source], from_ns: Nanos, to_ns: Nanos) -> bool {
+        let span = Span::new(from_ns, to_ns);
+        let is_lost = |(event, loss): &(&Event, &Loss)| {
+            !loss.polling_only
+                && (event.source == Source::Recorder || sources.contains(&event.source))
+                && Span::new(loss.since_ns, event.at_ns).touches(span)
+        };
+        self.trace.damage.iter().any(|damage| damage.touches(span))
+            || self.losses.iter().any(is_lost)
     }
 }

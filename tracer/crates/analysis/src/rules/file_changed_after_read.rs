@@ -1,6 +1,6 @@
 //! A file that the kubelet reads once, or a resolv.conf that a pod has copied, changes afterwards.
 
-use events::{Event, FileRole, FileState, Kind, Nanos, SECOND};
+use events::{Event, FileRole, FileState, Kind, Nanos, SECOND, Source};
 
 use super::{Finding, Link, SETTLED, Severity, by, comm, rule, subjects};
 use crate::{
@@ -82,7 +82,10 @@ fn read_once<'a>(
 
         None => SETTLED,
     };
-    if is_own || stale_ns < tolerated_ns || timeline.has_gap(event.at_ns, run.end_ns) {
+    if is_own
+        || stale_ns < tolerated_ns
+        || timeline.has_gap(&[Source::Kernel, Source::Files], event.at_ns, run.end_ns)
+    {
         return None;
     }
     Some(Finding {

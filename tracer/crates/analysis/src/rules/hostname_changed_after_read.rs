@@ -1,6 +1,6 @@
 //! The kubelet reads the hostname once, and keeps that node name until it restarts.
 
-use events::{Topic, paths};
+use events::{Source, Topic, paths};
 
 use super::{Finding, Link, Severity, rule};
 use crate::{
@@ -28,7 +28,8 @@ fn judge<'a>(timeline: &Timeline<'a>, run: &Run<'a>) -> Option<Finding<'a>> {
     let renames = &renames[renames.iter().position(|(_, rename)| differs(&rename.hostname))?..];
     let (last_event, last) = renames.last()?;
     // A name that was put back does no harm, and a lost record could be the one that put it back.
-    if !differs(&last.hostname) || timeline.has_gap(last_event.at_ns, run.end_ns) {
+    if !differs(&last.hostname) || timeline.has_gap(&[Source::Kernel], last_event.at_ns, run.end_ns)
+    {
         return None;
     }
 

@@ -1,7 +1,7 @@
 //! The kubelet lists its manifest directory and sets up its watch at the same time, and does not
 //! list again once the watch is up. A file that lands in between waits for the next relist.
 
-use events::{Event, Kind, MILLISECOND, Nanos, SECOND, Topic, paths};
+use events::{Event, Kind, MILLISECOND, Nanos, SECOND, Source, Topic, paths};
 
 use super::{Finding, Link, Severity, by, comm, rule, subjects};
 use crate::{
@@ -63,7 +63,9 @@ fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
     let until_ns = read.map_or(run.end_ns, |read| read.at_ns);
     let stopped_ns = run.stopped_ns(written.at_ns, until_ns);
     let lost_ns = until_ns - written.at_ns - stopped_ns;
-    if lost_ns < PROMPT || (run.start_seen && timeline.has_gap(listed.at_ns, until_ns)) {
+    if lost_ns < PROMPT
+        || (run.start_seen && timeline.has_gap(&[Source::Kernel], listed.at_ns, until_ns))
+    {
         return None;
     }
 
@@ -127,6 +129,15 @@ mod tests {
                 (Severity::Info, Some(2 * SECOND))
             );
         });
+    }
+
+    #[test]
+    fn loss_in_another_source_leaves_it() {
+        let mut script = missed().loss(4.0, 5.0).open(21.0, "/m/web");
+        let losses =
+            script.0.events.iter_mut().filter(|event| matches!(event.kind, events::Kind::Loss(_)));
+        losses.for_each(|loss| loss.source = events::Source::Health);
+        script.with_findings(|findings| assert_eq!(findings.len(), 1));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The kubelet's watch is on the directory's inode. When another directory takes that path, the
 //! watch ends without an error, and the kubelet never sets up a new one.
 
-use events::{Event, FileOp, Kind};
+use events::{Event, FileOp, Kind, Source};
 
 use super::{Finding, Link, Severity, rule};
 use crate::{
@@ -57,7 +57,7 @@ fn judge<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>> {
             && call.succeeded()
             && event.at_ns >= gone.at_ns
     });
-    if is_rearmed || timeline.has_gap(gone.at_ns, run.end_ns) {
+    if is_rearmed || timeline.has_gap(&[Source::Kernel], gone.at_ns, run.end_ns) {
         return None;
     }
     let waits = timeline.pods_of(index).filter(|pod| pod.version.written.at_ns >= gone.at_ns);

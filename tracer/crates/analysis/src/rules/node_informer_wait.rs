@@ -1,7 +1,7 @@
 //! Some kubelets wait up to 10 s for their node informer at each step of starting a pod. While the
 //! API server is down, as it is before its own static pod runs, every wait runs out.
 
-use events::{Answer, Nanos, SECOND, Topic};
+use events::{Answer, Nanos, SECOND, Source, Topic};
 
 use super::{Finding, Link, Severity, rule};
 use crate::{
@@ -67,7 +67,7 @@ fn judge<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>> {
         Some(to_ns).filter(|_| run.logs.is_empty() && is_held)?
     };
     let lost_ns = to_ns - from_ns - stopped_ns;
-    if lost_ns < STEP / 2 || timeline.has_gap(from_ns, to_ns) {
+    if lost_ns < STEP / 2 || timeline.has_gap(&[Source::Kernel, Source::Log], from_ns, to_ns) {
         return None;
     }
 

@@ -1,6 +1,6 @@
 //! The container runtime is not there for the kubelet, or the two disagree on the cgroup driver.
 
-use events::{Event, Kind, Nanos, Source, Topic, condition};
+use events::{Event, Kind, Nanos, Source, SourceFault, Topic, condition};
 
 use super::{Finding, Link, Severity, rule, subjects};
 use crate::{
@@ -51,7 +51,9 @@ fn signs_of<'a>(timeline: &Timeline<'a>, run: &Run<'a>) -> Vec<Sign<'a>> {
     let has_stalled = |dial: &Event| {
         let until_ns = connected.map_or(run.end_ns, |connected| connected.at_ns);
         let changes = timeline.sources.get(&Source::Cri).map_or(&[][..], |state| &state.history);
-        let timed_out = |event: &&Event| matches!(&event.kind, Kind::SourceStatus { reason: Some(reason), .. } if reason.contains("DeadlineExceeded"));
+        let timed_out = |event: &&Event| {
+            matches!(&event.kind, Kind::SourceStatus { fault: Some(SourceFault::Silent), .. })
+        };
         changes
             .iter()
             .any(|event| timed_out(event) && (dial.at_ns..until_ns).contains(&event.at_ns))
@@ -112,7 +114,7 @@ fn outage<'a>(timeline: &Timeline<'a>, spell: &[Sign<'a>]) -> Option<Finding<'a>
     );
     let (from_ns, to_ns) = finding.lost?;
     finding.evidence.push(first);
-    (!timeline.has_gap(from_ns, to_ns)).then(|| Finding {
+    (!timeline.has_gap(&[Source::Kernel], from_ns, to_ns)).then(|| Finding {
         cause: format!("the runtime's socket {socket} {trouble}"),
         summary: format!("The kubelet could not use its container runtime for {}: {socket} {trouble}.", duration(to_ns - from_ns)),
         fix: "Order the kubelet after the runtime's unit, and check that unit's log, its CRI plugin, and the kubelet's containerRuntimeEndpoint.".to_owned(),

@@ -1,6 +1,6 @@
 //! A manifest was read, but no container follows.
 
-use events::{ContainerState, Event, LogLine, Nanos, SECOND, Topic};
+use events::{ContainerState, Event, LogLine, Nanos, SECOND, Source, Topic};
 
 use super::{Finding, Link, Severity, WARNING_DELAY, rule, subjects};
 use crate::{
@@ -149,7 +149,7 @@ fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
             lost_ns >= PATIENCE && !is_busy && (pod.is_new || !timeline.cluster.runtime.is_empty())
         }
     };
-    if !is_stuck || timeline.has_gap(since.at_ns, until_ns) {
+    if !is_stuck || timeline.has_gap(&[Source::Kernel, Source::Cri], since.at_ns, until_ns) {
         return None;
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use events::{Event, Kind, LOOKUP, Mount, Nanos, PendingCall};
+use events::{Event, Kind, LOOKUP, Mount, Nanos, PendingCall, Source};
 
 use super::{Finding, Link, Severity, WARNING_DELAY, rule, subjects};
 use crate::{
@@ -59,7 +59,9 @@ fn hangs<'a>(timeline: &Timeline<'a>, run: &Run<'a>) -> Vec<Hang<'a>> {
         });
         let until_ns = match returned.and_then(Event::file_call) {
             Some(done) => event.at_ns.saturating_add(done.duration_ns),
-            None if returned.is_some() || timeline.has_gap(event.at_ns, run.end_ns) => {
+            None if returned.is_some()
+                || timeline.has_gap(&[Source::Kernel], event.at_ns, run.end_ns) =>
+            {
                 call.seen_until_ns
             }
             None => run.end_ns,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::Trace;
 use crate::{Basis, Event, FileCall, Kind, PathQuality, Source};
 
 const JSON: u8 = 0;
@@ -142,7 +143,7 @@ impl<'a> Cursor<'a> {
 }
 
 /// Appends a frame's events. `None` means that some could not be read.
-pub fn decode(content: &[u8], events: &mut Vec<Event>) -> Option<()> {
+pub fn decode(content: &[u8], trace: &mut Trace) -> Option<()> {
     let mut times = Cursor(content);
     let mut shapes = Cursor(times.bytes()?);
     let mut paths: Vec<Arc<str>> = Vec::new();
@@ -157,8 +158,7 @@ pub fn decode(content: &[u8], events: &mut Vec<Event>) -> Option<()> {
                 continue;
             }
             JSON => {
-                whole &=
-                    serde_json::from_slice(shapes.bytes()?).map(|event| events.push(event)).is_ok();
+                whole &= trace.push_json(shapes.bytes()?).is_ok();
                 continue;
             }
             _ => return None,
@@ -183,7 +183,7 @@ pub fn decode(content: &[u8], events: &mut Vec<Event>) -> Option<()> {
             result,
             duration_ns,
         };
-        events.push(Event {
+        trace.events.push(Event {
             id: previous.id,
             node: previous.node,
             ..Event::new(Source::Kernel, previous.at_ns, kind(call)).by(pid)

@@ -3,6 +3,7 @@
 
 pub mod codec;
 mod frame;
+mod migrate;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -10,12 +11,13 @@ mod write;
 
 use std::collections::BTreeMap;
 
-use crate::{ClockAnchor, Event, Kind, KubeletId, Nanos, vocabulary};
+use crate::{ClockAnchor, Event, EventId, Kind, KubeletId, Nanos, Source, Span, vocabulary};
 
 pub use self::{read::read, write::Writer};
 
 const MAGIC: &[u8; 8] = b"KSTRACE\0";
-pub const FORMAT_VERSION: u32 = 1;
+/// Format 2 has the bytes of format 1, and promises that a reader passes over what it does not know.
+pub const FORMAT_VERSION: u32 = 2;
 pub const SCHEMA_VERSION: u32 = 1;
 
 vocabulary! {
@@ -42,9 +44,47 @@ pub struct Trace {
     pub complete: bool,
     /// Stretches of the file that could not be read.
     pub damaged_frames: u64,
+    /// The times that those stretches can have told of.
+    pub damage: Vec<Span>,
+    /// Events of a later kstrace, as it wrote them. They are kept, counted and passed over.
+    pub newer: Vec<NewerEvent>,
+}
+
+/// An event whose kind, source, basis or topic this version does not know.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct NewerEvent {
+    pub id: EventId,
+    pub at_ns: Nanos,
+    pub kind: String,
+    #[serde(flatten)]
+    pub rest: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Trace {
+    /// Takes in one event's JSON. It fails only for what is no event of any version.
+    pub fn push_json(&mut self, json: &[u8]) -> serde_json::Result<()> {
+        match serde_json::from_slice(json) {
+            Ok(event) => self.events.push(event),
+            Err(_) => self.newer.push(serde_json::from_slice(json)?),
+        }
+        Ok(())
+    }
+
+    /// From when on events are missing, if a size limit or a full disk ended the recording.
+    pub fn cut_ns(&self) -> Option<Nanos> {
+        let end =
+            self.events.iter().rfind(|event| matches!(event.kind, Kind::RecordingEnd { .. }))?;
+        // The recorder numbers that loss just before the end.
+        self.events.iter().rev().find_map(|event| match &event.kind {
+            Kind::Loss(loss)
+                if event.source == Source::Recorder && event.id.wrapping_add(1) == end.id =>
+            {
+                Some(loss.since_ns)
+            }
+            _ => None,
+        })
+    }
+
     /// The kubelets that ran side by side, real ones first. There is always one.
     pub fn kubelets(&self) -> Vec<KubeletId> {
         let execs = self.events.iter().filter_map(|event| match &event.kind {

@@ -1,6 +1,9 @@
 //! Reads a recording or an exported timeline, keeping all that is sound.
 
-use std::io::{self, BufReader, Read};
+use std::{
+    fmt,
+    io::{self, BufReader, Read},
+};
 
 use serde::Deserialize;
 
@@ -8,9 +11,11 @@ use super::{
     FORMAT_VERSION, Header, MAGIC, SCHEMA_VERSION, Trace, codec,
     frame::{self, HEAD_BYTES, Head},
 };
-use crate::{Event, TIME_LIMIT};
+use crate::{Event, Nanos, SECOND, Span, TIME_LIMIT};
 
 const CHUNK_BYTES: usize = 256 << 10;
+/// How far behind the latest event a source can deliver its own.
+const DELIVERY_LAG: Nanos = 2 * SECOND;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -49,6 +54,7 @@ pub fn read(mut input: impl Read) -> Result<Trace, Error> {
     };
     trace.header.clock.boot_ns = trace.header.clock.boot_ns.clamp(-TIME_LIMIT, TIME_LIMIT);
     trace.events.iter_mut().for_each(Event::bound_times);
+    trace.events.iter_mut().for_each(super::migrate::migrate);
     trace.sort();
     Ok(trace)
 }
@@ -75,13 +81,45 @@ impl<R: Read> Window<R> {
     }
 }
 
+/// Works out which times a damaged stretch told of, from the frames around it.
+#[derive(Default)]
+struct Progress {
+    events: usize,
+    damaged_frames: u64,
+    /// The latest time in the frames that have been read.
+    latest_ns: Option<Nanos>,
+}
+
+impl Progress {
+    fn note(&mut self, trace: &mut Trace) {
+        let added = &trace.events[std::mem::replace(&mut self.events, trace.events.len())..];
+        let latest_ns = added.iter().map(|event| event.at_ns.clamp(-TIME_LIMIT, TIME_LIMIT)).max();
+        let open = trace.damage.last_mut().filter(|damage| damage.end_ns == TIME_LIMIT);
+        let is_damaged = std::mem::replace(&mut self.damaged_frames, trace.damaged_frames)
+            != self.damaged_frames;
+        match (open, latest_ns) {
+            (None, _) if is_damaged => {
+                let from_ns = self.latest_ns.map_or(-TIME_LIMIT, |at_ns| at_ns - DELIVERY_LAG);
+                trace.damage.push(Span::new(from_ns, TIME_LIMIT));
+            }
+            (Some(damage), Some(at_ns)) if !is_damaged => {
+                *damage = Span::new(damage.start_ns, at_ns)
+            }
+            _ => {}
+        }
+        self.latest_ns = self.latest_ns.max(latest_ns);
+    }
+}
+
 fn frames(input: impl Read) -> io::Result<Trace> {
     let mut window = Window { input, bytes: Vec::new(), at: 0 };
     let mut decompressor = zstd::bulk::Decompressor::new()?;
     let mut content = Vec::with_capacity(frame::MAX_BYTES);
     let mut trace = Trace::default();
     let mut in_damage = false;
+    let mut progress = Progress::default();
     loop {
+        progress.note(&mut trace);
         let bytes = window.fill(HEAD_BYTES)?;
         if bytes.len() < HEAD_BYTES {
             return Ok(trace);
@@ -111,7 +149,7 @@ fn frames(input: impl Read) -> io::Result<Trace> {
                 }
                 frame::EVENTS => {
                     decompressor.decompress_to_buffer(payload, &mut content).is_ok()
-                        && codec::decode(&content, &mut trace.events).is_some()
+                        && codec::decode(&content, &mut trace).is_some()
                 }
                 frame::END => {
                     trace.complete = true;
@@ -142,7 +180,31 @@ struct Exported {
     complete: bool,
     #[serde(default)]
     damaged_frames: u64,
-    events: Vec<Event>,
+    #[serde(default)]
+    damage: Vec<Span>,
+    #[serde(deserialize_with = "any_events")]
+    events: Trace,
+}
+
+fn any_events<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Trace, D::Error> {
+    struct Events;
+
+    impl<'de> serde::de::Visitor<'de> for Events {
+        type Value = Trace;
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("a list of events")
+        }
+
+        fn visit_seq<A: serde::de::SeqAccess<'de>>(self, mut items: A) -> Result<Trace, A::Error> {
+            let mut trace = Trace::default();
+            while let Some(json) = items.next_element::<Box<serde_json::value::RawValue>>()? {
+                trace.push_json(json.get().as_bytes()).map_err(serde::de::Error::custom)?;
+            }
+            Ok(trace)
+        }
+    }
+    deserializer.deserialize_seq(Events)
 }
 
 /// Fails at once, before events of a kind that this version does not know.
@@ -167,12 +229,26 @@ fn timeline_json(input: impl Read) -> Result<Trace, Error> {
             None => Error::Json(error),
         }
     })?;
-    let Exported { boot_id, recorded_by, kernel, clock, complete, damaged_frames, events, .. } =
-        exported;
-    Ok(Trace {
-        header: Header { boot_id, recorded_by, kernel, clock },
-        events,
+    let Exported {
+        boot_id,
+        recorded_by,
+        kernel,
+        clock,
         complete,
         damaged_frames,
+        mut damage,
+        events,
+        ..
+    } = exported;
+    // An older export does not say where its damage lay.
+    if damaged_frames > 0 && damage.is_empty() {
+        damage.push(Span::new(-TIME_LIMIT, TIME_LIMIT));
+    }
+    Ok(Trace {
+        header: Header { boot_id, recorded_by, kernel, clock },
+        complete,
+        damaged_frames,
+        damage,
+        ..events
     })
 }

@@ -97,7 +97,7 @@ fn a_newer_version_is_refused_with_both_named() {
     let mut file = file().0;
     file[MAGIC.len()] = 9;
     let error = read(&file[..]).unwrap_err().to_string();
-    assert!(error.contains("version 9") && error.contains("up to 1"), "{error}");
+    assert!(error.contains("version 9") && error.contains("up to 2"), "{error}");
     let error =
         read(&br#"{"schema": 7, "events": [{"kind": "new"}]}"#[..]).unwrap_err().to_string();
     assert!(error.contains("version 7") && error.contains("up to 1"), "{error}");
@@ -113,4 +113,30 @@ fn the_size_limit_holds_and_every_event_is_kept_or_counted() {
     let trace = read(&file[..]).unwrap();
     assert!(file.len() <= 4096 && trace.complete && !trace.events.is_empty());
     assert_eq!(trace.events.len() + refused, many.len());
+}
+
+#[test]
+fn damage_is_placed_between_the_frames_around_it() {
+    let (mut file, ends) = file();
+    file[ends[0] + 30] ^= 0x55;
+    let [before, after] = [PER_FRAME - 1, 3 * PER_FRAME - 1].map(|index| events()[index].at_ns);
+    assert_eq!(read(&file[..]).unwrap().damage, [Span::new(before - 2 * crate::SECOND, after)]);
+}
+
+#[test]
+fn what_a_later_version_adds_is_kept_and_passed_over() {
+    let known = r#"{"id": 1, "at_ns": 1, "source": "log", "kind": "log", "topic": "started"}"#;
+    let later = [
+        known.replace(r#""kind": "log""#, r#""kind": "later""#),
+        known.replace(r#""source": "log""#, r#""source": "later""#),
+        known.replace("started", "later"),
+        known.replace(r#""id": 1"#, r#""id": 1, "basis": "later""#),
+    ];
+    let json = |events: &str| format!(r#"{{"schema": 1, "complete": true, "events": [{events}]}}"#);
+    let trace = read(json(&format!("{known},{}", later.join(","))).as_bytes()).unwrap();
+    assert_eq!((trace.events.len(), trace.damaged_frames), (1, 0));
+    let kept: Vec<_> =
+        trace.newer.iter().map(|event| serde_json::to_value(event).unwrap()).collect();
+    assert_eq!(kept, later.map(|text| text.parse::<serde_json::Value>().unwrap()));
+    assert!(read(json(r#"{"no": "event"}"#).as_bytes()).is_err());
 }

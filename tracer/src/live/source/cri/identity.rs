@@ -3,14 +3,17 @@
 use events::Runtime;
 use serde_json::Value;
 
-use super::{client::Client, messages::*};
+use super::{
+    client::{Client, Failure},
+    messages::*,
+};
 
 fn driver(is_systemd: bool) -> String {
     if is_systemd { "systemd" } else { "cgroupfs" }.to_owned()
 }
 
 /// All of the event but its conditions.
-pub async fn ask(client: &mut Client) -> Result<Runtime, String> {
+pub async fn ask(client: &mut Client) -> Result<Runtime, Failure> {
     let version: VersionResponse = client.call("Version").await?;
     let status: Option<StatusResponse> =
         client.try_call("Status", StatusRequest { verbose: true }).await.ok().flatten();

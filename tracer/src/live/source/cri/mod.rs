@@ -9,7 +9,10 @@ use std::{collections::HashMap, time::Duration};
 use events::{self, Condition, ContainerState, Kind, Nanos, Runtime, Sandbox};
 use tokio::sync::watch;
 
-use self::{client::Client, messages::*};
+use self::{
+    client::{Client, Failure},
+    messages::*,
+};
 use super::{
     Sink, clock,
     discovery::{self, ContextWatch, KubeletContext},
@@ -49,7 +52,8 @@ pub async fn run(sink: Sink, mut nodes: ContextWatch, cni_dir: watch::Sender<Opt
         poller.sink.starting("it is connecting to the runtime");
         let before_ns = clock::now();
         let status = poller.poll(&node).await;
-        poller.sink.status(status);
+        let fault = status.as_ref().err().and_then(|failure| failure.fault);
+        poller.sink.status_of_server(status.map_err(|failure| failure.reason), fault);
         // A runtime that is slow to answer is busy, and gets that much more rest.
         let rest =
             Duration::from_nanos((clock::now() - before_ns) as u64 * 10).min(SETTLED_INTERVAL);
@@ -71,7 +75,7 @@ fn unix_ns(text: &str) -> Option<Nanos> {
 }
 
 impl Poller {
-    async fn poll(&mut self, node: &KubeletContext) -> Result<(), String> {
+    async fn poll(&mut self, node: &KubeletContext) -> Result<(), Failure> {
         let (mut client, runtime) = match self.client.take() {
             Some(connected) => connected,
             None => {
@@ -139,7 +143,7 @@ impl Poller {
         }
     }
 
-    async fn containers(&mut self, client: &mut Client) -> Result<(), String> {
+    async fn containers(&mut self, client: &mut Client) -> Result<(), Failure> {
         let listed = client.call::<ListContainersResponse>("ListContainers").await?.containers;
         self.containers.retain(|id, _| listed.iter().any(|container| container.id == *id));
         for found in listed {
