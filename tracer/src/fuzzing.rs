@@ -12,13 +12,15 @@ use events::{
 
 use crate::{
     live::source::health::poller::parse_checks,
-    output::{html, json, otlp, perfetto, prometheus, report},
+    output::{html, json, otlp, perfetto, prometheus, report, why},
 };
 
 /// Computes all that can be computed of a trace.
 pub(crate) fn explain(trace: &Trace) {
     let analyses = Analysis::each(trace, None);
-    for write in [report::write, json::write, html::write, perfetto::write, prometheus::write] {
+    for write in
+        [why::write, report::write, json::write, html::write, perfetto::write, prometheus::write]
+    {
         assert!(write(&mut sink(), &analyses).is_ok());
     }
     assert!(otlp::encode(&analyses, otlp::Encoding::Protobuf).is_ok());

@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use analysis::rules::{Finding, Severity, config_invalid, manifest_shadowed};
+use analysis::{
+    finding::{Finding, Severity},
+    rules::{config_invalid, manifest_shadowed},
+};
 use anyhow::{Context, Result};
 use decode::{
     config,

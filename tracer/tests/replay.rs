@@ -206,6 +206,16 @@ fn is_sound(timeline: &Value) -> Outcome {
         path.windows(2).all(|pair| pair[0]["end_ns"] == pair[1]["start_ns"]),
         "a broken critical path",
     )?;
+    let is_long =
+        |segment: &Value| segment["kind"] == "wait" && seconds_of([segment].into_iter()) >= 30.0;
+    require(
+        !path.iter().any(is_long) || !list(timeline, "findings").is_empty(),
+        "a long wait with no finding",
+    )?;
+    require(
+        path.iter().all(|it| (it["kind"] == "wait") == it["awaited"]["kind"].is_string()),
+        "a wait for nothing",
+    )?;
     let explained = path.iter().filter(|segment| segment["kind"] != "unexplained");
     for finding in list(timeline, "findings").iter().chain(explained) {
         let evidence = list(finding, "evidence");

@@ -6,6 +6,8 @@ mod checks;
 mod dist;
 mod host;
 mod lab;
+#[cfg(test)]
+mod layers;
 mod picture;
 mod probes;
 

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use analysis::{compare::check::Budget, model::Milestone, rules::Severity};
+use analysis::{compare::check::Budget, finding::Severity, model::Milestone};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use events::EndpointTarget;
 
@@ -23,6 +23,14 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Say in a few lines why a node was slow to start, or never did
+    Why {
+        /// A recording, or a timeline JSON
+        file: PathBuf,
+        /// Print the timeline JSON, without its events
+        #[arg(long)]
+        json: bool,
+    },
     /// Watch the kubelet live, and print the report on leaving
     Attach {
         /// Keep a recording too; a name that ends in .json gets the timeline JSON instead

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     live::{
         session::{Finished, Live, Options, Session, output_file},
-        source::clock,
+        source::{Choices, clock},
     },
     output::{describe, json, report, summary},
     tui,
@@ -69,11 +69,7 @@ fn start(
     let mut stopper = Stopper::new(until)?;
     let session = Session::start(
         Options {
-            targets: targets.into(),
-            manifest_dir,
-            probes,
-            kubelet_log,
-            no_api,
+            choices: Choices { targets: targets.into(), manifest_dir, probes, kubelet_log, no_api },
             output,
             force,
             max_size,
@@ -204,7 +200,7 @@ fn print_lines(live: &mut Live, session: &Session, stopper: &Stopper) -> io::Res
                 .reached
                 .is_some_and(|(_, at_ns)| finished.insert((analysis.timeline.node, at_ns)))
             {
-                lines.push(analysis.verdict);
+                lines.push(analysis.headline);
             }
         }
         print(lines)?;

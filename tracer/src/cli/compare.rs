@@ -14,7 +14,7 @@ use std::{
 use analysis::{
     Analysis,
     compare::{Digest, check::Check, diff::Diff, stats::Tally},
-    rules::Severity,
+    finding::Severity,
 };
 use anyhow::{Result, ensure};
 

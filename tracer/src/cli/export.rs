@@ -14,8 +14,7 @@ use super::{
 };
 use crate::{
     live::session::output_file,
-    net::collector::Collector,
-    output::{html, json, otlp, perfetto, prometheus, summary},
+    output::{collector::Collector, html, json, otlp, perfetto, prometheus, summary},
     redact,
 };
 

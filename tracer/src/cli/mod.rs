@@ -39,6 +39,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<u8> {
     match command {
+        Command::Why { file, json } => replay::why(&file, json).map(|()| 0),
         Command::Attach { output, capture } => capture::attach(output, capture),
         Command::Record { output, capture } => capture::record(output, capture),
         Command::View(file) => replay::view(&file.path()?).map(|()| 0),

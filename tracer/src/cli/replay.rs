@@ -11,7 +11,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use events::recording::{self, Trace};
 
 use super::{console, feed::Feed, stop::Stopper};
-use crate::{live::session::Live, output::report, tui};
+use crate::{
+    live::session::Live,
+    output::{json, report, why},
+    tui,
+};
 
 pub fn load(path: &Path) -> Result<Trace> {
     let name = path.display();
@@ -35,4 +39,10 @@ pub fn view(path: &Path) -> Result<()> {
 pub fn report(path: &Path) -> Result<()> {
     let trace = load(path)?;
     console::print(|out| report::write(out, &Analysis::each(&trace, None)))
+}
+
+pub fn why(path: &Path, as_json: bool) -> Result<()> {
+    let trace = load(path)?;
+    let write = if as_json { json::write_without_events } else { why::write };
+    console::print(|out| write(out, &Analysis::each(&trace, None)))
 }

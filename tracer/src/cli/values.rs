@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use analysis::{compare::check::Budget, rules::Severity};
+use analysis::{compare::check::Budget, finding::Severity};
 use events::{EndpointRole, EndpointTarget, Nanos};
 
 use crate::net::http;

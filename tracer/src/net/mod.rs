@@ -1,6 +1,5 @@
 //! Requests to servers.
 
-pub mod collector;
 pub mod http;
 
 use std::{

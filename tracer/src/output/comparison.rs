@@ -17,6 +17,7 @@ use super::{page::Page, summary};
 
 /// A segment that moved by less is left to the JSON.
 const NOISE: Nanos = 100 * MILLISECOND;
+const MAX_WAITS: usize = 15;
 const MAX_OUTLIERS: usize = 20;
 
 fn or_dash(span: Option<Nanos>) -> String {
@@ -155,6 +156,14 @@ pub fn stats(out: &mut dyn Write, stats: &Stats) -> io::Result<()> {
     )?;
     stats.milestones.iter().try_for_each(|each| spread(&mut page, &each.spread, &each.name))?;
     stats.start.iter().try_for_each(|start| spread(&mut page, start, "the whole start"))?;
+    if !stats.waits.is_empty() {
+        page.heading("The longest waits on the path")?;
+    }
+    for each in stats.waits.iter().take(MAX_WAITS) {
+        let name =
+            format!("{} {}", each.awaited.kind, each.awaited.name.as_deref().unwrap_or_default());
+        spread(&mut page, &each.spread, name.trim_end())?;
+    }
     page.heading(if stats.causes.is_empty() { "Causes: none" } else { "Causes, by time lost" })?;
     for cause in &stats.causes {
         page.line(

@@ -86,15 +86,26 @@ fn node(node: &NodeObject) -> String {
     format!("node {} is {state} ({}){writer}", node.name, details.join(" "))
 }
 
+/// A oneshot that has done its work is inactive to systemd.
+pub fn unit_state(unit: &Unit) -> String {
+    match unit.started_ns.zip(unit.ended_ns) {
+        _ if unit.has_failed() => "has failed".to_owned(),
+        Some((from_ns, to_ns)) if unit.is_inactive() && from_ns < to_ns => {
+            "has finished".to_owned()
+        }
+        _ => format!("is {}", unit.state),
+    }
+}
+
 fn unit(unit: &Unit) -> String {
     let took = unit
         .started_ns
         .zip(unit.ended_ns)
         .map(|(from_ns, to_ns)| format!(", after {}", duration(to_ns.saturating_sub(from_ns))));
     format!(
-        "unit {} is {}{}",
+        "unit {} {}{}",
         unit.name,
-        unit.state,
+        unit_state(unit),
         if unit.has_job { ", with a job".to_owned() } else { took.unwrap_or_default() }
     )
 }

@@ -1,20 +1,19 @@
 //! The timeline JSON, and its schema. Doc comments here are the schema's descriptions.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     io::{self, Write},
 };
 
 use analysis::{
     Analysis,
-    model::{
-        self, Mark, PodStep, RunStep,
-        path::{self, SegmentKind},
-    },
-    rules::{self, Severity},
+    finding::{self, Severity},
+    model::{self, Mark, PodStep, RunStep},
+    path::{self, SegmentKind},
 };
 use events::{
-    self, Answer, ClockAnchor, EventId, Kind, KubeletId, Nanos, Settings, Source, Span,
+    self, Answer, Basis, ClockAnchor, EventId, Kind, KubeletId, Nanos, Settings, Source, Span,
     recording::{NewerEvent, SCHEMA_VERSION, Trace},
 };
 use foldhash::HashMap;
@@ -59,7 +58,8 @@ exported! {
         unjudged: Vec<Unjudged<'a>>,
         loss: Loss<'a>,
         #[schemars(with = "Vec<Event<'_>>")]
-        events: Vec<AnyEvent<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        events: Option<Vec<AnyEvent<'a>>>,
     }
 
     struct Node<'a> {
@@ -148,10 +148,22 @@ exported! {
 
     struct Segment<'a> {
         kind: SegmentKind,
-        label: &'a str,
+        label: String,
+        /// Null unless it is a wait.
+        awaited: Option<Awaited<'a>>,
+        /// The id of the finding that claims it.
+        finding: Option<&'a str>,
+        /// How it is known: the weakest basis of its evidence.
+        basis: Basis,
         start_ns: Nanos,
         end_ns: Nanos,
         evidence: Vec<EventId>,
+    }
+
+    /// Together, these identify a wait across boots.
+    struct Awaited<'a> {
+        kind: &'a str,
+        name: Option<Cow<'a, str>>,
     }
 
     pub struct Finding<'a> {
@@ -162,6 +174,8 @@ exported! {
         fix: &'a str,
         /// How much sooner the next step could have come; null when it is no delay.
         lost_ns: Option<Nanos>,
+        /// The length of the segments that it claims.
+        on_path_ns: Nanos,
         evidence: Vec<EventId>,
         /// The id of the finding that led to this one.
         caused_by: Option<&'a str>,
@@ -203,6 +217,18 @@ pub fn schema(out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
+    write_document(out, analyses, true)
+}
+
+pub fn write_without_events(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
+    write_document(out, analyses, false)
+}
+
+fn write_document(
+    out: &mut dyn Write,
+    analyses: &[Analysis<'_>],
+    has_events: bool,
+) -> io::Result<()> {
     let Some(first) = analyses.first() else { return Ok(()) };
     let (trace, header) = (first.timeline.trace, &first.timeline.trace.header);
     let mut document = Timeline {
@@ -215,13 +241,13 @@ pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
         damaged_frames: trace.damaged_frames,
         damage: &trace.damage,
         newer_events: trace.newer.len(),
-        verdict: &first.verdict,
-        critical_path: first.path.segments.iter().map(segment).collect(),
+        verdict: &first.headline,
+        critical_path: segments(first, &first.path.segments),
         loss: Loss {
             total: first.timeline.lost_total(),
             by_cause: summary::losses(&first.timeline),
         },
-        events: events(trace, analyses),
+        events: has_events.then(|| events(trace, analyses)),
         nodes: Vec::new(),
         sources: Vec::new(),
         runs: Vec::new(),
@@ -230,13 +256,13 @@ pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
         findings: Vec::new(),
         unjudged: Vec::new(),
     };
-    for Analysis { timeline, path, findings, unjudged, verdict } in analyses {
+    for analysis @ Analysis { timeline, path, findings, unjudged, headline, .. } in analyses {
         let (node, first_run) = (timeline.node, document.runs.len());
         document.nodes.push(Node {
             node,
             name: summary::node_name(timeline),
-            verdict,
-            critical_path: path.segments.iter().map(segment).collect(),
+            verdict: headline,
+            critical_path: segments(analysis, &path.segments),
         });
         document.sources.extend(timeline.sources.iter().map(|(name, state)| SourceState {
             node,
@@ -323,18 +349,24 @@ fn probe<'a>(node: KubeletId, probe: &'a model::Endpoint<'_>) -> Probe<'a> {
     }
 }
 
-fn segment<'a>(segment: &'a path::Segment<'_>) -> Segment<'a> {
-    let path::Segment { kind, ref label, start_ns, end_ns, ref evidence } = *segment;
-    Segment {
-        kind,
-        label,
-        start_ns,
-        end_ns,
-        evidence: evidence.iter().map(|event| event.id).collect(),
-    }
+fn segments<'a>(analysis: &'a Analysis<'a>, path: &'a [path::Segment<'a>]) -> Vec<Segment<'a>> {
+    let segment = |segment: &'a path::Segment<'a>| {
+        let (kind, name) = segment.key();
+        Segment {
+            kind: segment.kind(),
+            label: segment.label(),
+            awaited: segment.wait().map(|_| Awaited { kind, name }),
+            finding: segment.finding.map(|index| analysis.findings[index].id),
+            basis: segment.wait().map_or(Basis::Inferred, |id| analysis.graph[id].basis()),
+            start_ns: segment.start_ns,
+            end_ns: segment.end_ns,
+            evidence: segment.evidence.iter().map(|event| event.id).collect(),
+        }
+    };
+    path.iter().map(segment).collect()
 }
 
-pub fn finding<'a>(finding: &'a rules::Finding<'_>) -> Finding<'a> {
+pub fn finding<'a>(finding: &'a finding::Finding<'_>) -> Finding<'a> {
     Finding {
         node: 0,
         rebuilt: finding.rebuilt,
@@ -343,6 +375,7 @@ pub fn finding<'a>(finding: &'a rules::Finding<'_>) -> Finding<'a> {
         summary: &finding.summary,
         fix: &finding.fix,
         lost_ns: finding.lost_ns(),
+        on_path_ns: finding.on_path_ns,
         evidence: finding.evidence.iter().map(|event| event.id).collect(),
         caused_by: finding.caused_by,
         ongoing: finding.ongoing,

@@ -1,5 +1,6 @@
 //! Formats, one to a file, and the wording that they share.
 
+pub mod collector;
 pub mod comparison;
 pub mod describe;
 pub mod files;
@@ -13,3 +14,4 @@ pub mod prometheus;
 pub mod report;
 pub mod summary;
 pub mod waterfall;
+pub mod why;

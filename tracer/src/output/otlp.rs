@@ -4,8 +4,8 @@ use std::io;
 
 use analysis::{
     Analysis,
+    finding::{Finding, Severity},
     model::{Mark, PodStep, Timeline},
-    rules::{Finding, Severity},
     text::printable,
 };
 use events::{Nanos, name_of};
@@ -166,18 +166,18 @@ fn trace(analysis: &Analysis<'_>) -> ResourceSpans {
         path.reached.map_or(timeline.end_ns, |(_, at_ns)| at_ns),
     );
     let mut attributes = vec![
-        text("kstrace.verdict", &analysis.verdict),
+        text("kstrace.verdict", &analysis.headline),
         attribute("kstrace.complete", Value::BoolValue(timeline.trace.complete)),
     ];
     let flaws = summary::flaws(timeline.trace);
     attributes.extend((!flaws.is_empty()).then(|| text("kstrace.flaws", &flaws.join("; "))));
-    let status = if path.reached.is_none() { error(&analysis.verdict) } else { None };
+    let status = if path.reached.is_none() { error(&analysis.headline) } else { None };
     let root =
         spans.add(None, "node start", extent, Span { attributes, status, ..Span::default() });
     let chain = spans.add(Some(root), "critical path", extent, Span::default());
     for segment in &path.segments {
         let rest = Span {
-            attributes: vec![text("kstrace.segment.kind", &name_of(&segment.kind))],
+            attributes: vec![text("kstrace.segment.kind", &name_of(&segment.kind()))],
             ..Span::default()
         };
         spans.add(

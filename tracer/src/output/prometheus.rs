@@ -7,10 +7,7 @@ use std::{
 };
 
 use analysis::{
-    Analysis, compare,
-    model::{Milestone, path::SegmentKind},
-    rules::Severity,
-    text::printable,
+    Analysis, compare, finding::Severity, model::Milestone, path::SegmentKind, text::printable,
 };
 use events::{Nanos, name_of};
 
@@ -53,8 +50,8 @@ const GAUGES: &[Gauge] = &[
     Gauge {
         name: "boot_to_kubelet_seconds",
         help: "From the kernel's start to the kubelet's first exec. Absent unless the start was part of a boot.",
-        samples: |Analysis { timeline, .. }| {
-            let first = timeline.first_start().filter(|_| timeline.prelude.is_boot);
+        samples: |Analysis { timeline, path, .. }| {
+            let first = timeline.first_start().filter(|_| path.is_boot);
             first.map_or(Vec::new(), |run| one(seconds(run.exec.at_ns)))
         },
     },

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use analysis::{
     Analysis,
+    finding::Finding,
     model::{Endpoint, Timeline},
-    rules::Finding,
     text::{duration, offset, plural, printable},
 };
 
@@ -35,14 +35,19 @@ pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
 
 fn write_node(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
     let (timeline, mut page) = (&analysis.timeline, Page(out));
-    page.line(0, &analysis.verdict)?;
+    page.line(0, &analysis.headline)?;
+    page.line(0, &format!("({})", summary::about(timeline)))?;
     for flaw in summary::flaws(timeline.trace) {
         page.line(0, &format!("The recording is {flaw}."))?;
     }
     summary::newer_events(timeline.trace).iter().try_for_each(|note| page.line(0, note))?;
     page.heading(if analysis.findings.is_empty() { "Findings: none" } else { "Findings" })?;
-    for finding in &analysis.findings {
+    let (notable, routine) = summary::split_findings(analysis);
+    for finding in notable {
         write_finding(&mut page, finding, timeline)?;
+    }
+    for finding in routine {
+        page.paragraph(2, &format!("{}: {}", summary::finding_title(finding), finding.summary))?;
     }
     if !analysis.unjudged.is_empty() {
         page.heading("Rules that could not be judged")?;

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use analysis::{
     Analysis,
-    model::{
-        Endpoint, Mark, Run, Timeline,
-        path::{CriticalPath, Segment, SegmentKind},
-    },
-    rules::Finding,
+    finding::Finding,
+    model::{Endpoint, Mark, Run, Timeline},
+    path::{CriticalPath, Segment, SegmentKind},
     text::{self, count, duration, offset, plural},
 };
 use events::{Nanos, SECOND, Settings, name_of};
@@ -19,7 +17,7 @@ pub use analysis::summary::*;
 /// The verdict, and then a sentence for each flaw.
 pub fn verdict_with_flaws(analysis: &Analysis<'_>) -> String {
     let flaws = flaws(analysis.timeline.trace).into_iter();
-    flaws.fold(analysis.verdict.clone(), |text, flaw| format!("{text} The recording is {flaw}."))
+    flaws.fold(analysis.headline.clone(), |text, flaw| format!("{text} The recording is {flaw}."))
 }
 
 pub fn extent(timeline: &Timeline<'_>) -> String {
@@ -80,7 +78,7 @@ pub fn milestones(
 }
 
 pub fn segment(segment: &Segment<'_>) -> String {
-    labelled(segment.kind, &segment.label)
+    labelled(segment.kind(), &segment.label())
 }
 
 pub fn labelled(kind: SegmentKind, label: &str) -> String {
@@ -149,4 +147,36 @@ pub fn losses<'a>(timeline: &Timeline<'a>) -> BTreeMap<&'a str, u64> {
         *total = total.saturating_add(loss.count);
     }
     by_cause
+}
+
+/// The node, when it started by the wall clock, and the kubelet's version.
+pub fn about(timeline: &Timeline<'_>) -> String {
+    // The clock at the end is the likelier to be right.
+    let unix_ns = timeline
+        .host
+        .unix_ns(timeline.end_ns)
+        .saturating_sub(timeline.end_ns - timeline.origin_ns());
+    let what = if timeline.first_start().is_some() { "started" } else { "recorded" };
+    let parts = [
+        node_name(timeline).map(|name| format!("node {name}")),
+        Some(format!("{what} {}", text::date(unix_ns / SECOND))),
+        timeline.kubelet_version().map(|version| format!("kubelet {version}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// The findings to show in full, and those that are only routine.
+pub fn split_findings<'f, 'a>(
+    analysis: &'f Analysis<'a>,
+) -> (Vec<&'f Finding<'a>>, Vec<&'f Finding<'a>>) {
+    analysis.findings.iter().partition(|finding| !finding.is_routine())
+}
+
+/// What the short answer must say of its own limits.
+pub fn caveats(analysis: &Analysis<'_>) -> Vec<String> {
+    let timeline = &analysis.timeline;
+    let lost = timeline.lost_total();
+    let lost = (lost > 0)
+        .then(|| format!("{} events were lost, so a finding may be missing.", count(lost)));
+    lost.into_iter().chain(newer_events(timeline.trace)).collect()
 }

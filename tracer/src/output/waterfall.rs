@@ -2,13 +2,12 @@
 
 use analysis::{
     Analysis,
-    model::{
-        Endpoint, Pod, PodStep, Run, RunStep, Timeline,
-        path::{Segment, SegmentKind},
-        prelude::Wait,
-    },
-    rules::Severity,
+    finding::Severity,
+    model::{Endpoint, Pod, PodStep, Run, RunStep, Timeline},
+    path::{Content, Segment, SegmentKind},
     text::{self, offset},
+    verdict,
+    waits::Awaited,
 };
 use events::{Answer, Event, Nanos, SECOND};
 
@@ -93,7 +92,8 @@ fn run_row<'a>(run: &Run<'a>, origin_ns: Nanos) -> Row<'a> {
     };
     let note = match (run.exit, healthy_ns) {
         (Some((_, exit)), _) => {
-            exit.exit_code.map_or_else(|| "killed".to_owned(), |code| format!("exit {code}"))
+            let without_code = if exit.signal.is_some() { "killed" } else { "ended" };
+            exit.exit_code.map_or_else(|| without_code.to_owned(), |code| format!("exit {code}"))
         }
         (None, _) if let Some(at_ns) = run.at(RunStep::NodeReady).filter(|_| run.start_seen) => {
             format!("Ready {}", offset(at_ns - origin_ns))
@@ -120,24 +120,60 @@ fn run_row<'a>(run: &Run<'a>, origin_ns: Nanos) -> Row<'a> {
     }
 }
 
-fn unit_row<'a>(wait: &Wait<'a>, analysis: &Analysis<'a>) -> Row<'a> {
-    let Wait { from_ns: start_ns, to_ns: end_ns, unit, .. } = *wait;
-    let is_blamed =
-        analysis.warnings().any(|finding| finding.subjects.get("unit") == Some(&unit.name));
+fn unit_row<'a>(segment: &Segment<'a>, analysis: &Analysis<'a>) -> Option<Row<'a>> {
+    let Content::Wait(Awaited::Unit(unit) | Awaited::Requirement(unit)) = segment.content else {
+        return None;
+    };
     let tone = match () {
-        () if wait.is_fatal => Tone::Failing,
-        () if is_blamed => Tone::Lost,
+        () if unit.has_failed() => Tone::Failing,
+        () if is_lost(segment, analysis) => Tone::Lost,
         () => Tone::Working,
     };
-    let took = text::duration(end_ns - start_ns);
-    Row {
+    let took = text::duration(segment.duration_ns());
+    Some(Row {
         label: unit.name.clone(),
         nested: false,
-        spans: vec![Span { start_ns, end_ns, tone }],
-        detail: format!("The kubelet waited {took} for {}, which is {}.", unit.name, unit.state),
+        spans: vec![Span { start_ns: segment.start_ns, end_ns: segment.end_ns, tone }],
+        detail: format!(
+            "The kubelet waited {took} for {}, which {}.",
+            unit.name,
+            describe::unit_state(unit)
+        ),
         note: if unit.has_failed() { format!("failed, {took}") } else { took },
-        evidence: vec![wait.event],
-    }
+        evidence: segment.evidence.clone(),
+    })
+}
+
+fn is_lost(segment: &Segment<'_>, analysis: &Analysis<'_>) -> bool {
+    segment.finding.is_some_and(|index| analysis.findings[index].is_warning())
+}
+
+/// Whether the node stayed up, if it did not.
+fn outage_row<'a>(analysis: &Analysis<'a>) -> Option<Row<'a>> {
+    let (timeline, outages) =
+        (&analysis.timeline, verdict::outages(&analysis.timeline, &analysis.path));
+    let last = outages.last()?;
+    let up_ns = analysis.path.reached.map_or(timeline.start_ns, |(_, at_ns)| at_ns);
+    let changes = outages.iter().flat_map(|outage| {
+        [(outage.span.start_ns, Tone::Failing)]
+            .into_iter()
+            .chain(outage.is_over.then_some((outage.span.end_ns, Tone::Up)))
+    });
+    let note = match last.is_over {
+        true => format!("back {}", offset(last.span.end_ns - timeline.origin_ns())),
+        false => format!("down {}", offset(last.span.start_ns - timeline.origin_ns())),
+    };
+    Some(Row {
+        label: "node".to_owned(),
+        nested: false,
+        spans: spans([(up_ns, Tone::Up)].into_iter().chain(changes), timeline.end_ns),
+        detail: format!(
+            "The node went down {} after its start.",
+            text::plural(outages.len(), "time")
+        ),
+        note,
+        evidence: outages.iter().map(|outage| outage.sign).collect(),
+    })
 }
 
 fn pod_row<'a>(pod: &Pod<'a>, analysis: &Analysis<'a>) -> Row<'a> {
@@ -160,8 +196,13 @@ fn pod_row<'a>(pod: &Pod<'a>, analysis: &Analysis<'a>) -> Row<'a> {
         .filter_map(|finding| finding.lost)
         .filter(|(start_ns, end_ns)| *start_ns < run.end_ns && *end_ns > run.exec.at_ns);
     spans.extend(costs.map(|(start_ns, end_ns)| Span { start_ns, end_ns, tone: Tone::Lost }));
+    if let Some(crashes) = &pod.crashes {
+        let end_ns = crashes.recovery.map_or(run.end_ns, |started| started.at_ns);
+        spans.push(Span { start_ns: crashes.lives[0].started.at_ns, end_ns, tone: Tone::Failing });
+    }
     let steps = summary::milestones(&pod.milestones, origin_ns);
     let note = match (pod.inherited, pod.at(PodStep::Started), steps.last()) {
+        _ if pod.crashes.is_some() && pod.up().is_none() => "crashing".to_owned(),
         (true, ..) => "inherited".to_owned(),
         (_, Some(at_ns), _) => format!("started {}", offset(at_ns - origin_ns)),
         (_, None, last) => last.map(|(name, at)| format!("{name} {at}")).unwrap_or_default(),
@@ -179,23 +220,12 @@ fn pod_row<'a>(pod: &Pod<'a>, analysis: &Analysis<'a>) -> Row<'a> {
 
 /// One row for each segment of the critical path. What a warning cost is drawn as lost.
 pub fn path<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
-    let costs: Vec<_> = analysis
-        .findings
-        .iter()
-        .filter(|finding| finding.severity >= Severity::Warning)
-        .filter_map(|finding| finding.lost)
-        .collect();
     let row = |segment: &Segment<'a>| {
         let Segment { start_ns, end_ns, .. } = *segment;
-        let middle_ns = start_ns.midpoint(end_ns);
-        let tone = match segment.kind {
+        let tone = match segment.kind() {
             SegmentKind::Work => Tone::Working,
             SegmentKind::Unexplained => Tone::Unexplained,
-            SegmentKind::Wait
-                if costs.iter().any(|(from_ns, to_ns)| (from_ns..to_ns).contains(&&middle_ns)) =>
-            {
-                Tone::Lost
-            }
+            SegmentKind::Wait if is_lost(segment, analysis) => Tone::Lost,
             SegmentKind::Wait => Tone::Waiting,
         };
         let (label, note) = (summary::segment(segment), text::duration(segment.duration_ns()));
@@ -230,9 +260,9 @@ pub fn startup<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
             spans: segments.into_iter().flat_map(|row| row.spans).collect(),
         });
     }
-    let waits =
-        timeline.prelude.waits.iter().filter(|wait| wait.to_ns - wait.from_ns >= SECOND / 2);
-    rows.extend(waits.map(|wait| unit_row(wait, analysis)));
+    rows.extend(outage_row(analysis));
+    let long = analysis.path.segments.iter().filter(|segment| segment.duration_ns() >= SECOND / 2);
+    rows.extend(long.filter_map(|segment| unit_row(segment, analysis)));
     for (index, run) in timeline.runs.iter().enumerate() {
         rows.push(run_row(run, timeline.origin_ns()));
         // A pod that an earlier run's rows show needs no second row.

@@ -3,7 +3,7 @@
 mod addresses;
 mod names;
 
-use analysis::{Analysis, rules::Severity};
+use analysis::{Analysis, finding::Severity};
 use anyhow::{Context, Result};
 use events::{Nanos, recording::Trace};
 use serde_json::Value;

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use analysis::rules::Severity;
+use analysis::finding::Severity;
 use ratatui::{
     buffer::Buffer,
     style::{Color, Style},

@@ -35,6 +35,10 @@ pub fn recording(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings").join(name)
 }
 
+pub fn input(name: &str) -> PathBuf {
+    recording("../inputs").join(name)
+}
+
 pub fn race() -> PathBuf {
     recording("manifest-missed.kst")
 }
@@ -97,6 +101,33 @@ pub fn assert_matches_schema(timeline: &Value) {
     });
     if let Err(error) = SCHEMA.validate(timeline) {
         panic!("at {}: {error}", error.instance_path());
+    }
+    assert_matches_released_schema(timeline);
+}
+
+/// The release tells its readers to pass over the kinds of event and the sources that they do not know.
+fn assert_matches_released_schema(timeline: &Value) {
+    const RELEASED: &str = include_str!("../formats/schema-1.schema.json");
+    static SCHEMA: LazyLock<jsonschema::Validator> =
+        LazyLock::new(|| jsonschema::validator_for(&RELEASED.parse().unwrap()).unwrap());
+    let mut known: std::collections::HashMap<String, bool> = Default::default();
+    let mut is_known = |word: &Value| {
+        word.is_null()
+            || *known
+                .entry(word.to_string())
+                .or_insert_with_key(|word| RELEASED.contains(word.as_str()))
+    };
+    let mut timeline = timeline.clone();
+    for (list, fields) in
+        [("events", &["kind", "source", "topic", "role"][..]), ("sources", &["name"])]
+    {
+        timeline[list]
+            .as_array_mut()
+            .unwrap()
+            .retain(|item| fields.iter().all(|field| is_known(&item[field])));
+    }
+    if let Err(error) = SCHEMA.validate(&timeline) {
+        panic!("against the released schema, at {}: {error}", error.instance_path());
     }
 }
 

@@ -3,7 +3,7 @@
 use decode::{config, files::Root, manifest};
 use events::{recording::Trace, *};
 
-use crate::{Analysis, rules::Finding};
+use crate::{Analysis, finding::Finding};
 
 const PID: u32 = 100;
 
@@ -62,6 +62,14 @@ impl Script {
 
     pub fn stat_missing(self, at: f64, path: &str) -> Self {
         self.add(at, Kind::Stat(call(path, -libc::ENOENT)))
+    }
+
+    pub fn mkdir(self, at: f64, path: &str) -> Self {
+        self.add(at, Kind::Mkdir(call(path, 0)))
+    }
+
+    pub fn exit(self, at: f64, code: i32) -> Self {
+        self.add(at, Kind::Exit(Exit { exit_code: Some(code), signal: None }))
     }
 
     pub fn watch(self, at: f64, path: &str) -> Self {

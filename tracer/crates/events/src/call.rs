@@ -54,6 +54,13 @@ vocabulary! {
     }
 }
 
+impl PendingCall {
+    /// A connect is meant to block.
+    pub fn is_on_a_file(&self) -> bool {
+        !["connect", "bind", crate::LOOKUP].contains(&&*self.call)
+    }
+}
+
 impl FileCall {
     pub fn succeeded(&self) -> bool {
         self.result >= 0

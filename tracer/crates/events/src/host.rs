@@ -27,6 +27,9 @@ vocabulary! {
         pub name: String,
         #[serde(default, skip_serializing_if = "is_default")]
         pub is_kubelet: bool,
+        /// It runs the container runtime.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub is_runtime: bool,
         /// systemd's `ActiveState`.
         pub state: String,
         /// A job for it is waiting or running.
@@ -137,6 +140,18 @@ pub fn port_resource(port: u16) -> String {
 impl Unit {
     pub fn is_active(&self) -> bool {
         matches!(&*self.state, "active" | "reloading")
+    }
+
+    pub fn is_activating(&self) -> bool {
+        self.state == "activating"
+    }
+
+    pub fn is_inactive(&self) -> bool {
+        self.state == "inactive"
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.name.ends_with(".device")
     }
 
     pub fn has_failed(&self) -> bool {

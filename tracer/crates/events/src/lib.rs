@@ -11,6 +11,7 @@ mod host;
 mod log;
 pub mod paths;
 mod process;
+mod reason;
 pub mod recording;
 mod settings;
 mod span;
@@ -18,7 +19,9 @@ mod span;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{call::*, cluster::*, health::*, host::*, log::*, process::*, settings::*, span::*};
+pub use self::{
+    call::*, cluster::*, health::*, host::*, log::*, process::*, reason::*, settings::*, span::*,
+};
 
 /// Nanoseconds on the boot clock, or a span of them.
 pub type Nanos = i64;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::vocabulary;
+use crate::Reason;
 
 vocabulary! {
     pub struct LogLine {
@@ -43,6 +44,10 @@ vocabulary! {
 }
 
 impl LogLine {
+    pub fn reason(&self) -> Option<Reason> {
+        self.field("reason").map(Reason::of)
+    }
+
     pub fn field(&self, name: &str) -> Option<&str> {
         self.fields.get(name).map(String::as_str)
     }

@@ -22,10 +22,9 @@ use crate::{
     },
     live::{
         session::{Live, Options, Session, output_file},
-        source::{clock, procfs, targets::Targets},
+        source::{Choices, clock, procfs, targets::Targets},
     },
-    net::collector::Collector,
-    output::{prometheus, summary},
+    output::{collector::Collector, prometheus, summary},
 };
 
 /// The kubelet is let go this long after kstrace's exec, attached or not; the unit's own limit is just above.
@@ -111,8 +110,8 @@ fn watch(
                     !announced.contains(&finding.id) && announced.len() < MAX_ANNOUNCEMENTS
                 }) {
                     announced.push(finding.id);
-                    console::say(&analysis.verdict);
-                    announce(&analysis.verdict);
+                    console::say(&analysis.headline);
+                    announce(&analysis.headline);
                 }
             }
         }
@@ -125,8 +124,11 @@ pub fn run(recorder: &BootRecorder) -> Result<()> {
     let mut stopper = Stopper::new(None)?;
     let path = boots::next(&recorder.dir, recorder.keep.into())?;
     let options = Options {
-        targets: Targets { at_boot: true, ..Targets::default() },
-        no_api: recorder.no_api,
+        choices: Choices {
+            targets: Targets { at_boot: true, ..Targets::default() },
+            no_api: recorder.no_api,
+            ..Choices::default()
+        },
         output: Some(path.clone()),
         max_size: recorder.max_size,
         ..Options::default()
@@ -144,12 +146,12 @@ pub fn run(recorder: &BootRecorder) -> Result<()> {
     let trace = replay::load(&path).ok().filter(|trace| trace.complete).unwrap_or(live.trace);
     let analyses = Analysis::each(&trace, None);
     for analysis in &analyses {
-        console::say(&analysis.verdict);
+        console::say(&analysis.headline);
         analysis.warnings().for_each(|finding| {
             console::say(&format!("{}: {}", summary::finding_title(finding), finding.summary))
         });
         if analysis.path.reached.is_none() {
-            announce(&analysis.verdict);
+            announce(&analysis.headline);
         }
     }
     console::say(&format!("wrote {}; it ended because {reason}", path.display()));

@@ -8,19 +8,19 @@ mod sources;
 use std::{path::PathBuf, sync::mpsc, thread::JoinHandle};
 
 use anyhow::{Context, Result};
-use events::{EndpointTarget, Kind, Loss, Nanos, Source, recording::Header};
+use events::{Kind, Loss, Nanos, Source, recording::Header};
 use tokio::sync::watch;
 
 use self::{
     recorder::{Recorder, RecordingFile},
     sources::Sources,
 };
+use super::source::Choices;
 use crate::live::source::{
     Backlog, Message, clock,
     kernel::{self, preflight},
     roster::Roster,
     scan::Scanner,
-    targets::Targets,
 };
 
 pub use self::live::Live;
@@ -30,11 +30,7 @@ const NO_THREAD: &str = "cannot start a thread";
 
 #[derive(Clone, Default)]
 pub struct Options {
-    pub targets: Targets,
-    pub manifest_dir: Option<String>,
-    pub probes: Vec<EndpointTarget>,
-    pub kubelet_log: Option<PathBuf>,
-    pub no_api: bool,
+    pub choices: Choices,
     pub output: Option<PathBuf>,
     pub force: bool,
     pub max_size: u64,
@@ -93,7 +89,7 @@ impl Session {
         if let Some(path) = &options.output {
             output_file::check(path, options.force)?;
         }
-        let running = options.targets.running()?;
+        let running = options.choices.targets.running()?;
         let (sender, receiver) = mpsc::sync_channel(QUEUE_MESSAGES);
         let backlog = Backlog::default();
         let header = header();
@@ -102,14 +98,15 @@ impl Session {
         let (first_found, sink) = (watch::Sender::new(None), sources.sink(Source::Kernel));
         let (attached, exited) = match kernel::Probes::load() {
             Ok(probes) => {
-                let (attached, reader) = probes.start(&options.targets, sink, roster)?;
+                let (attached, reader) = probes.start(&options.choices.targets, sink, roster)?;
                 let (exited, first) = (reader.exited(), first_found.subscribe());
                 sources.spawn(Source::Kernel, || reader.run(first)).context(NO_THREAD)?;
                 (Ok(attached), exited)
             }
             Err(error) => {
                 sink.status(Err(error.to_string()));
-                let scanner = Scanner::start(options.targets.clone(), &running, sink, roster);
+                let scanner =
+                    Scanner::start(options.choices.targets.clone(), &running, sink, roster);
                 sources.spawn(Source::Kernel, || scanner.run()).context(NO_THREAD)?;
                 (Err(error.to_string()), kernel::Exited::default())
             }
@@ -130,7 +127,7 @@ impl Session {
             starter.start_node(
                 feeds,
                 first_found.take().unwrap_or_default(),
-                &options,
+                &options.choices,
                 exited.clone(),
             )
         };

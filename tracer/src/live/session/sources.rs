@@ -10,19 +10,47 @@ use std::{
 use events::{KubeletId, Nanos, Source, name_of};
 use tokio::sync::watch;
 
-use super::Options;
 use crate::live::source::{
-    self, Backlog, Message, Sink, api, cri,
-    discovery::{self, ContextWatch, KubeletContext},
-    files, health, inquiry,
+    self, Backlog, Choices, Message, Observer, Sink, Wiring,
+    api::ApiSource,
+    cri::CriSource,
+    discovery::{self, KubeletContext},
+    files::FileSource,
+    health::HealthSource,
+    inquiry::InquirySource,
     kernel::Exited,
-    log, manifests, mounts, network,
+    log::LogSource,
+    manifests::ManifestSource,
+    mounts::MountSource,
+    network::NetworkSource,
     roster::Feeds,
-    systemd, vitals,
+    systemd::SystemdSource,
+    vitals::ProcessSource,
 };
 
 /// A source that is stuck on a dead mount must hold up neither the start nor the end.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+type Start = fn(&Group<'_>, Wiring) -> io::Result<()>;
+
+/// Every source that a kubelet gets, besides the probes and the discovery that find it.
+const SOURCES: &[Start] = &[
+    start::<ManifestSource>,
+    start::<HealthSource>,
+    start::<LogSource>,
+    start::<CriSource>,
+    start::<ApiSource>,
+    start::<ProcessSource>,
+    start::<SystemdSource>,
+    start::<FileSource>,
+    start::<MountSource>,
+    start::<NetworkSource>,
+    start::<InquirySource>,
+];
+
+fn start<O: Observer + 'static>(group: &Group<'_>, wiring: Wiring) -> io::Result<()> {
+    group.add(O::SOURCE, |sink| O::observe(sink, wiring))
+}
 
 #[derive(Clone)]
 pub struct Sources {
@@ -45,12 +73,10 @@ impl Group<'_> {
     fn add<F: Future<Output = ()>>(
         &self,
         source: Source,
-        nodes: &ContextWatch,
-        run: impl FnOnce(Sink, ContextWatch) -> F + Send + 'static,
+        run: impl FnOnce(Sink) -> F + Send + 'static,
     ) -> io::Result<()> {
         let sink = self.sources.sink_of(source, self.node, self.starting.clone());
-        let nodes = nodes.clone();
-        self.sources.spawn(source, move || run(sink, nodes))
+        self.sources.spawn(source, move || run(sink))
     }
 
     /// Until each has started, or said why it cannot yet.
@@ -94,41 +120,29 @@ impl Sources {
         &self,
         feeds: Feeds,
         found: watch::Sender<Option<Arc<KubeletContext>>>,
-        options: &Options,
+        choices: &Choices,
         exited: Exited,
     ) -> io::Result<()> {
         let Feeds { node, kubelets, listens, questions } = feeds;
-        let Options { manifest_dir, probes, kubelet_log, no_api, targets, .. } = options.clone();
-        let (nodes, dir) = (found.subscribe(), manifest_dir.clone());
+
+        let (nodes, dir) = (found.subscribe(), choices.manifest_dir.clone());
         // First, or the rest would say that there is no kubelet, though one is running.
         let group = self.group(node);
-        group.add(Source::Config, &nodes, |sink, _| discovery::run(sink, kubelets, found, dir))?;
+        group.add(Source::Config, |sink| discovery::run(sink, kubelets, found, dir))?;
         group.wait();
 
-        let (endpoint_sender, endpoints) = watch::channel(Vec::new());
-        let (name_sender, logged_name) = watch::channel(None);
-        let (cni_sender, cni_dir) = watch::channel(None);
+        let wiring = Wiring {
+            choices: choices.clone(),
+            contexts: nodes,
+            listens,
+            questions: Arc::new(questions.into()),
+            exited,
+            pod_endpoints: watch::Sender::default(),
+            logged_name: watch::Sender::default(),
+            cni_dir: watch::Sender::default(),
+        };
         let group = self.group(node);
-        group.add(Source::Manifests, &nodes, |sink, nodes| {
-            manifests::run(sink, nodes, endpoint_sender, manifest_dir)
-        })?;
-        group.add(Source::Health, &nodes, move |sink, nodes| {
-            health::run(sink, nodes, endpoints, listens, probes, !no_api)
-        })?;
-        group.add(Source::Log, &nodes, |sink, nodes| {
-            log::run(sink, nodes, name_sender, kubelet_log)
-        })?;
-        group.add(Source::Cri, &nodes, |sink, nodes| cri::run(sink, nodes, cni_sender))?;
-        group.add(Source::Api, &nodes, move |sink, nodes| {
-            api::run(sink, nodes, logged_name, !no_api)
-        })?;
-        group.add(Source::Process, &nodes, vitals::run)?;
-        group
-            .add(Source::Systemd, &nodes, |sink, nodes| systemd::run(sink, nodes, targets.comm))?;
-        group.add(Source::Files, &nodes, |sink, nodes| files::run(sink, nodes, cni_dir, exited))?;
-        group.add(Source::Mounts, &nodes, mounts::run)?;
-        group.add(Source::Network, &nodes, network::run)?;
-        group.add(Source::Inquiry, &nodes, |sink, nodes| inquiry::run(sink, nodes, questions))?;
+        SOURCES.iter().try_for_each(|start| start(&group, wiring.clone()))?;
         group.wait();
         Ok(())
     }

@@ -13,6 +13,7 @@ pub mod log;
 pub mod manifests;
 pub mod mounts;
 pub mod network;
+mod observer;
 pub mod procfs;
 pub mod roster;
 pub mod scan;
@@ -26,7 +27,10 @@ use std::{io, thread::JoinHandle};
 
 use tokio::sync::watch;
 
-pub use self::sink::{Backlog, Message, Sink};
+pub use self::{
+    observer::{Choices, Observer, Wiring},
+    sink::{Backlog, Message, Sink},
+};
 
 /// Runs a source until it ends or `stop` changes.
 pub fn spawn<F: Future<Output = ()>>(

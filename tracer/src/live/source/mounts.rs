@@ -7,11 +7,11 @@ use std::{
     time::Duration,
 };
 
-use events::{Kind, Mount, paths, text_of};
+use events::{Kind, Mount, Source, paths, text_of};
 use tokio::io::Interest;
 
 use super::{
-    Sink, changed, clock,
+    Observer, Sink, Wiring, changed, clock,
     discovery::{self, ContextWatch, Kubelet},
     wake::Wake,
 };
@@ -110,7 +110,17 @@ fn swap_devices() -> Vec<String> {
     table.lines().skip(1).filter_map(|line| line.split_whitespace().next().map(unescape)).collect()
 }
 
-pub async fn run(sink: Sink, mut nodes: ContextWatch) {
+pub struct MountSource;
+
+impl Observer for MountSource {
+    const SOURCE: Source = Source::Mounts;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts).await
+    }
+}
+
+async fn run(sink: Sink, mut nodes: ContextWatch) {
     let (mut swap, mut before) = (Vec::new(), Table::default());
     let mut locations = [String::new(), String::new()];
     loop {

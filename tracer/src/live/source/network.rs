@@ -7,10 +7,10 @@ use std::{
     time::Duration,
 };
 
-use events::{Kind, Network};
+use events::{Kind, Network, Source};
 
 use super::{
-    Sink,
+    Observer, Sink, Wiring,
     discovery::{self, ContextWatch, KubeletContext},
 };
 
@@ -50,7 +50,17 @@ fn look(node: &KubeletContext, wanted: &[IpAddr]) -> Result<Network, String> {
     })
 }
 
-pub async fn run(sink: Sink, mut nodes: ContextWatch) {
+pub struct NetworkSource;
+
+impl Observer for NetworkSource {
+    const SOURCE: Source = Source::Network;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts).await
+    }
+}
+
+async fn run(sink: Sink, mut nodes: ContextWatch) {
     let mut recorded: Option<Network> = None;
     loop {
         let node = discovery::current(&mut nodes, &sink).await;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use events::{Kind, Nanos, SECOND};
+use events::{Kind, Nanos, SECOND, Source};
 
 use super::{
-    Sink, changed, clock,
+    Observer, Sink, Wiring, changed, clock,
     discovery::{ContextWatch, NO_KUBELET},
     procfs::Stat,
 };
@@ -16,7 +16,17 @@ const SETTLED_INTERVAL: Duration = Duration::from_secs(1);
 const CPU_WINDOW: Nanos = 60 * SECOND;
 const CPU_INTERVAL: Nanos = SECOND / 2;
 
-pub async fn run(sink: Sink, mut nodes: ContextWatch) {
+pub struct ProcessSource;
+
+impl Observer for ProcessSource {
+    const SOURCE: Source = Source::Process;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts).await
+    }
+}
+
+async fn run(sink: Sink, mut nodes: ContextWatch) {
     let (mut stopped, mut sampled) = (None, (0, 0, 0));
     loop {
         let kubelet = nodes.borrow_and_update().as_ref().map(|node| node.kubelet.clone());

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 
 use analysis::{
     Analysis,
+    finding::Finding,
     model::Timeline,
-    rules::Finding,
     text::{duration, offset, printable},
 };
 use events::{Event, name_of};
@@ -94,15 +94,19 @@ fn node(analysis: &Analysis<'_>) -> Markup {
         .collect();
     html! {
         header {
-            p.about { "kstrace · " (printable(summary::node_name(timeline).unwrap_or("unnamed node"))) " · " (summary::extent(timeline)) }
-            h1 { (printable(&analysis.verdict)) }
+            p.about { "kstrace · " (printable(&summary::about(timeline))) " · " (summary::extent(timeline)) }
+            h1 { (printable(&analysis.headline)) }
             @for flaw in summary::flaws(timeline.trace) { p.flaw { "The recording is " (flaw) "." } }
         }
         h2 { "Startup" }
         (chart("startup", &startup))
         h2 { "Findings" }
         @if analysis.findings.is_empty() { p { "None." } }
-        @for (index, each) in analysis.findings.iter().enumerate() { (finding(each, &anchor(index), timeline)) }
+        @for (index, each) in analysis.findings.iter().enumerate() {
+            @if each.is_routine() {
+                details { summary { (printable(&each.summary)) } (finding(each, &anchor(index), timeline)) }
+            } @else { (finding(each, &anchor(index), timeline)) }
+        }
         @for line in summary::unjudged(analysis) { p.about { "Not judged. " (line) } }
         h2 { "Critical path" }
         p.about { (summary::path_totals(&analysis.path)) }
@@ -132,7 +136,7 @@ fn node(analysis: &Analysis<'_>) -> Markup {
 }
 
 pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
-    let title = analyses.first().map_or("", |first| &first.verdict);
+    let title = analyses.first().map_or("", |first| &first.headline);
     let page = html! {
         (DOCTYPE)
         html lang="en" {

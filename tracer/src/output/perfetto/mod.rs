@@ -7,7 +7,9 @@ use std::io::{self, Write};
 use analysis::{
     Analysis,
     model::{Pod, PodStep, Run},
+    path::Content,
     text::printable,
+    waits::Awaited,
 };
 use events::{Nanos, name_of};
 use prost::Message;
@@ -138,7 +140,7 @@ impl Tracks {
             self.slice(
                 path,
                 (segment.start_ns, segment.end_ns),
-                named(&summary::segment(segment), &[("kind", &name_of(&segment.kind))]),
+                named(&summary::segment(segment), &[("kind", &name_of(&segment.kind()))]),
             );
         }
         for finding in &analysis.findings {
@@ -156,13 +158,16 @@ impl Tracks {
                 self.instant(track, event.at_ns, named(&describe::event(event), &[]));
             }
         }
-        for wait in &timeline.prelude.waits {
-            let track = self.track(Some(node), &wait.unit.name);
-            self.slice(
-                track,
-                (wait.from_ns, wait.to_ns),
-                named(&wait.unit.name, &[("state", &wait.unit.state)]),
-            );
+        for segment in &analysis.path.segments {
+            if let Content::Wait(Awaited::Unit(unit) | Awaited::Requirement(unit)) = segment.content
+            {
+                let track = self.track(Some(node), &unit.name);
+                self.slice(
+                    track,
+                    (segment.start_ns, segment.end_ns),
+                    named(&unit.name, &[("state", &unit.state)]),
+                );
+            }
         }
         for (index, run) in timeline.runs.iter().enumerate() {
             let track = self.run(node, run);

@@ -9,7 +9,7 @@ mod popup;
 mod readiness;
 mod startup;
 
-use analysis::{rules::Severity, text};
+use analysis::{finding::Severity, text};
 use ratatui::{
     buffer::Buffer,
     layout::{Constraint, Layout},
@@ -76,7 +76,7 @@ pub fn draw(buffer: &mut Buffer, snapshot: &Snapshot<'_>, state: &mut State) {
         analysis.findings.iter().map(|finding| finding.severity).max().unwrap_or(Severity::Info);
     let mut top = vec![title(snapshot, state, width)];
     top.extend(
-        widgets::paragraph(&analysis.verdict, 0, width, theme::severity(gravest).bold())
+        widgets::paragraph(&analysis.headline, 0, width, theme::severity(gravest).bold())
             .into_iter()
             .take(VERDICT_LINES),
     );

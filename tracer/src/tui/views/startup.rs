@@ -1,6 +1,6 @@
 //! The overview: runs, pods and probes on one time axis, over the warnings.
 
-use analysis::{rules::Severity, text::duration};
+use analysis::{finding::Severity, text::duration};
 use ratatui::{style::Style, text::Span};
 
 use super::{Canvas, Lines, filled};

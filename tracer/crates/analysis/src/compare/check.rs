@@ -6,10 +6,11 @@ use serde::Serialize;
 use super::{Cause, milestones};
 use crate::{
     Analysis,
+    finding::Severity,
     model::Milestone,
-    rules::Severity,
     summary,
     text::{count, duration},
+    verdict::State,
 };
 
 #[derive(Clone)]
@@ -84,8 +85,21 @@ impl Check {
             self.failures.extend((!spent.passed).then(|| spent.sentence()));
             self.budgets.push(spent);
         }
-        if analysis.path.reached.is_none() {
-            self.notes.push(analysis.verdict.clone());
+        let is_unseen = matches!(analysis.verdict.state, State::Unseen(_));
+        let cut_ns = analysis.timeline.trace.cut_ns();
+        match analysis.path.reached {
+            reached
+                if cut_ns
+                    .is_some_and(|cut_ns| reached.is_none_or(|(_, at_ns)| cut_ns <= at_ns)) =>
+            {
+                self.failures
+                    .push("the recording ran out of room before the start had ended".to_owned());
+            }
+            None if is_unseen || analysis.timeline.runs.is_empty() && budgets.is_empty() => {
+                self.notes.push(analysis.headline.clone())
+            }
+            None => self.failures.push(format!("the start never finished: {}", analysis.headline)),
+            Some(_) => {}
         }
     }
 

@@ -8,8 +8,8 @@ use std::{
 use events::Nanos;
 use serde::Serialize;
 
-use super::{Cause, Digest};
-use crate::model::path::SegmentKind;
+use super::{Cause, Digest, SegmentKey};
+use crate::path::SegmentKind;
 
 #[derive(Serialize)]
 pub struct Diff {
@@ -52,6 +52,7 @@ pub struct MovedMilestone {
 pub struct MovedSegment {
     pub kind: SegmentKind,
     pub label: String,
+    pub awaited: SegmentKey,
     #[serde(flatten)]
     pub moved: Moved,
 }
@@ -99,10 +100,17 @@ impl Diff {
             .collect();
         milestones.sort_by_key(|each| each.moved.b_ns.or(each.moved.a_ns));
         let mut segments: Vec<_> = paired(&a.segments, &b.segments)
-            .map(|((kind, label), a_ns, b_ns)| {
+            .map(|(awaited, a, b)| {
+                let [a_ns, b_ns] = [&a, &b].map(|boot| boot.as_ref().map(|(_, took_ns)| *took_ns));
+                let label = b.or(a).map(|(label, _)| label).unwrap_or_default();
                 // A segment that a boot lacks took it no time.
                 let delta_ns = Some(b_ns.unwrap_or(0) - a_ns.unwrap_or(0));
-                MovedSegment { kind, label, moved: Moved { a_ns, b_ns, delta_ns } }
+                MovedSegment {
+                    kind: awaited.segment,
+                    label,
+                    awaited,
+                    moved: Moved { a_ns, b_ns, delta_ns },
+                }
             })
             .collect();
         segments.sort_by_key(|each| Reverse(each.moved.delta_ns.map(Nanos::unsigned_abs)));

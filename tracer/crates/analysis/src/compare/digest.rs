@@ -1,14 +1,15 @@
 //! What is left of a boot when its events, pids, UIDs and node name are taken away.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use events::{FileRole, Nanos};
 use serde::Serialize;
 
 use crate::{
     Analysis,
-    model::{Milestone, PodStep, Timeline, path::SegmentKind},
-    rules::{Finding, Severity},
+    finding::{Finding, Severity},
+    model::{Milestone, PodStep, Timeline},
+    path::SegmentKind,
     summary,
 };
 
@@ -25,14 +26,23 @@ pub struct Digest {
     pub flaws: Vec<String>,
     #[serde(skip)]
     pub milestones: BTreeMap<String, Nanos>,
-    /// Each kind and label once, with its whole time.
+    /// Each wait and each kind of work once, with its label and its whole time.
     #[serde(skip)]
-    pub segments: BTreeMap<(SegmentKind, String), Nanos>,
+    pub segments: BTreeMap<SegmentKey, (String, Nanos)>,
     #[serde(skip)]
     pub findings: Vec<Cause>,
     /// Versions and config.
     #[serde(skip)]
     pub facts: BTreeMap<String, String>,
+}
+
+/// What identifies a segment across boots.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct SegmentKey {
+    #[serde(skip)]
+    pub segment: SegmentKind,
+    pub kind: &'static str,
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -80,23 +90,6 @@ pub fn milestones(timeline: &Timeline<'_>) -> Vec<(Milestone, Nanos)> {
     first.into_iter().collect()
 }
 
-/// Takes the node's name, pids and counts out of a segment's label.
-fn steady(label: &str, node_name: Option<&str>) -> String {
-    let words = label.split(' ').map(|word| {
-        let bare = word.trim_matches(|c: char| !c.is_alphanumeric());
-        match () {
-            () if Some(bare) == node_name => word.replace(bare, "NODE"),
-            () if bare.starts_with(|c: char| c.is_ascii_digit())
-                && bare.chars().all(|c| c.is_ascii_digit() || ".,:".contains(c)) =>
-            {
-                word.replace(bare, "N")
-            }
-            () => word.to_owned(),
-        }
-    });
-    words.collect::<Vec<_>>().join(" ")
-}
-
 fn facts(timeline: &Timeline<'_>) -> BTreeMap<String, String> {
     let short = |hash: &str| hash.chars().take(12).collect::<String>();
     let mut facts = BTreeMap::from([("kernel".to_owned(), timeline.trace.header.kernel.clone())]);
@@ -142,13 +135,14 @@ impl Digest {
         let timeline = &analysis.timeline;
         let mut segments = BTreeMap::new();
         for segment in &analysis.path.segments {
-            let label = steady(&segment.label, summary::node_name(timeline));
-            *segments.entry((segment.kind, label)).or_default() += segment.duration_ns();
+            let (kind, name) = segment.key();
+            let key = SegmentKey { segment: segment.kind(), kind, name: name.map(Cow::into_owned) };
+            segments.entry(key).or_insert_with(|| (segment.label(), 0)).1 += segment.duration_ns();
         }
         let milestones = milestones(timeline).into_iter();
         Self {
             file: file.to_owned(),
-            verdict: analysis.verdict.clone(),
+            verdict: analysis.headline.clone(),
             start_ns: analysis.start_took_ns(),
             flaws: summary::flaws(timeline.trace),
             milestones: milestones.map(|(name, at_ns)| (name.to_string(), at_ns)).collect(),
@@ -156,19 +150,5 @@ impl Digest {
             findings: analysis.findings.iter().map(Cause::of).collect(),
             facts: facts(timeline),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::steady;
-
-    #[test]
-    fn labels_of_two_nodes_line_up() {
-        let label = |pid, node| {
-            steady(&format!("cloud-init (pid {pid}) to name {node}, for etcd3"), Some(node))
-        };
-        assert_eq!(label(12, "a-1"), "cloud-init (pid N) to name NODE, for etcd3");
-        assert_eq!(label(12, "a-1"), label(3400, "b"));
     }
 }

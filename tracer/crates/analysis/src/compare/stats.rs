@@ -5,8 +5,8 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use events::{Nanos, SECOND};
 use serde::Serialize;
 
-use super::Digest;
-use crate::rules::Severity;
+use super::{Digest, SegmentKey};
+use crate::{finding::Severity, path::SegmentKind};
 
 /// A start is an outlier this many median deviations above the median: three sigmas, for a normal spread.
 const OUTLYING_DEVIATIONS: f64 = 4.5;
@@ -15,6 +15,7 @@ const OUTLYING_DEVIATIONS: f64 = 4.5;
 pub struct Tally {
     boots: Vec<Boot>,
     milestones: BTreeMap<String, Vec<Nanos>>,
+    waits: BTreeMap<SegmentKey, Vec<Nanos>>,
     causes: BTreeMap<&'static str, CauseTotal>,
     skipped: Vec<Skipped>,
 }
@@ -28,6 +29,8 @@ pub struct Stats {
     pub start: Option<Spread>,
     /// In order of their medians.
     pub milestones: Vec<MilestoneSpread>,
+    /// Each wait on the path, over the boots that had it; the longest median first.
+    pub waits: Vec<WaitSpread>,
     /// Warnings and errors, the costliest first.
     pub causes: Vec<CauseTotal>,
     /// Starts that never finished, and then the slowest.
@@ -48,6 +51,13 @@ pub struct Spread {
 #[derive(Serialize)]
 pub struct MilestoneSpread {
     pub name: String,
+    #[serde(flatten)]
+    pub spread: Spread,
+}
+
+#[derive(Serialize)]
+pub struct WaitSpread {
+    pub awaited: SegmentKey,
     #[serde(flatten)]
     pub spread: Spread,
 }
@@ -104,6 +114,11 @@ impl Tally {
         for (name, at_ns) in digest.milestones {
             self.milestones.entry(name).or_default().push(at_ns);
         }
+        for (key, (_, took_ns)) in
+            digest.segments.into_iter().filter(|(key, _)| key.segment == SegmentKind::Wait)
+        {
+            self.waits.entry(key).or_default().push(took_ns);
+        }
         let mut seen = Vec::new();
         for finding in digest.findings.iter().filter(|each| each.severity >= Severity::Warning) {
             let total = self.causes.entry(finding.id).or_default();
@@ -130,6 +145,11 @@ impl Tally {
             })
             .collect();
         milestones.sort_by_key(|each| each.spread.p50_ns);
+        let waits = self.waits.into_iter().filter_map(|(awaited, values)| {
+            Some(WaitSpread { awaited, spread: Spread::of(values)? })
+        });
+        let mut waits: Vec<_> = waits.collect();
+        waits.sort_by_key(|each| Reverse(each.spread.p50_ns));
         let mut causes: Vec<_> = self.causes.into_values().collect();
         causes.sort_by_key(|cause| Reverse((cause.lost_ns, cause.boots)));
         let (boots, flawed) =
@@ -143,6 +163,7 @@ impl Tally {
             flawed,
             start: Spread::of(starts),
             milestones,
+            waits,
             causes,
             outliers: self.boots,
             skipped: self.skipped,

@@ -54,17 +54,20 @@ impl<'a> Cluster<'a> {
         self.containers.get(uid).map_or(&[], Vec::as_slice)
     }
 
-    /// The event that ended the runtime condition's failing at `from_ns` or later; the inner `None`
-    /// if nothing did.
-    pub fn condition_cured(&self, name: &str, from_ns: Nanos) -> Option<Option<&'a Event>> {
+    /// The first answer in which a condition failed, of those in force from `from_ns` on, and the
+    /// event that ended that.
+    pub fn outage(
+        &self,
+        name: &str,
+        from_ns: Nanos,
+    ) -> Option<((&'a Event, &'a Runtime), Option<&'a Event>)> {
         let current =
             self.runtime.partition_point(|(event, _)| event.at_ns <= from_ns).saturating_sub(1);
-        let holds = |runtime: &Runtime| {
-            condition(&runtime.conditions, name).is_none_or(|condition| condition.holds)
-        };
+        let holds =
+            |runtime: &Runtime| condition(&runtime.conditions, name).is_none_or(|it| it.holds);
         let mut states = self.runtime[current..].iter();
-        (!holds(states.next()?.1))
-            .then(|| states.find(|(_, runtime)| holds(runtime)).map(|(event, _)| *event))
+        let first = states.find(|(_, runtime)| !holds(runtime))?;
+        Some((*first, states.find(|(_, runtime)| holds(runtime)).map(|(event, _)| *event)))
     }
 
     /// A Node that still says Ready after a reboot is not: only a status with this boot's id counts.

@@ -34,6 +34,31 @@ impl<'a> Endpoint<'a> {
         self.states.iter().find(|(_, state)| state.answer == Answer::Ok).map(|(event, _)| *event)
     }
 
+    pub fn state_at(&self, at_ns: Nanos) -> Option<(&'a Event, &'a EndpointState)> {
+        self.states.iter().rfind(|(event, _)| event.at_ns <= at_ns).copied()
+    }
+
+    /// The first state from `from_ns` on that `is_wanted`, or that was in force then.
+    pub fn reached(
+        &self,
+        from_ns: Nanos,
+        is_wanted: impl Fn(&EndpointState) -> bool,
+    ) -> Option<&'a Event> {
+        let current =
+            self.states.partition_point(|(event, _)| event.at_ns <= from_ns).saturating_sub(1);
+        self.states[current..].iter().find(|(_, state)| is_wanted(state)).map(|(event, _)| *event)
+    }
+
+    /// `HOST:PORT`, as its URL has it.
+    pub fn authority(&self) -> &'a str {
+        self.target.url.split('/').nth(2).unwrap_or_default()
+    }
+
+    pub fn is_on_loopback(&self) -> bool {
+        let address = self.authority().parse::<std::net::SocketAddr>();
+        address.is_ok_and(|it| it.ip().is_loopback()) || self.authority().starts_with("localhost:")
+    }
+
     /// A quantile of 1 is the maximum.
     pub fn latency_ns(&self, quantile: f64) -> Option<Nanos> {
         self.latency_us

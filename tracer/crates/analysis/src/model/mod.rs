@@ -5,26 +5,27 @@ mod endpoints;
 pub mod host;
 mod manifests;
 mod milestone;
-pub mod path;
+mod outcome;
 mod pods;
-pub mod prelude;
 mod runs;
+pub mod units;
 
 use std::collections::BTreeMap;
 
 use events::{
-    EndpointRole, Event, Kind, KubeletId, Loss, Nanos, Rename, START_WINDOW, Source, Span, Topic,
-    recording::Trace,
+    Container, EndpointRole, Event, Kind, KubeletId, Loss, Nanos, Rename, START_WINDOW, Source,
+    Span, Topic, recording::Trace,
 };
 
-use self::{host::Host, prelude::Prelude};
+use self::host::Host;
 
 pub use self::{
     cluster::Cluster,
     endpoints::Endpoint,
     manifests::{Manifests, Version},
     milestone::Milestone,
-    pods::{Pod, PodStep},
+    outcome::{Goal, Outage},
+    pods::{Crashes, Life, Pod, PodStep, Progress},
     runs::{Run, RunStep},
 };
 
@@ -70,7 +71,6 @@ pub struct Timeline<'a> {
     pub endpoints: Vec<Endpoint<'a>>,
     pub cluster: Cluster<'a>,
     pub host: Host<'a>,
-    pub prelude: Prelude<'a>,
     pub renames: Vec<(&'a Event, &'a Rename)>,
     pub sources: BTreeMap<Source, SourceState<'a>>,
     pub losses: Vec<(&'a Event, &'a Loss)>,
@@ -119,13 +119,11 @@ impl<'a> Timeline<'a> {
                 .is_some_and(|at_ns| at_ns > run.exec.at_ns + START_WINDOW && at_ns < start_ns);
             run.is_rebuilt &= !is_late || run.logged(Topic::BecameReady).next().is_some();
         }
-        let first = runs.iter().find(|run| run.start_is_known()).or(runs.first());
-        let prelude = Prelude::of(&host, first.map(|run| run.exec.at_ns), end_ns);
+
         Self {
             trace,
             node,
             host,
-            prelude,
             start_ns,
             end_ns,
             runs,
@@ -142,6 +140,10 @@ impl<'a> Timeline<'a> {
     /// The runs whose start was seen or rebuilt.
     pub fn starts(&self) -> impl Iterator<Item = &Run<'a>> + Clone {
         self.runs.iter().filter(|run| run.start_is_known())
+    }
+
+    pub fn indexed_starts(&self) -> impl Iterator<Item = (usize, &Run<'a>)> + Clone {
+        self.runs.iter().enumerate().filter(|(_, run)| run.start_is_known())
     }
 
     pub fn first_start(&self) -> Option<&Run<'a>> {
@@ -163,8 +165,36 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn pods_of(&self, run: usize) -> impl Iterator<Item = &Pod<'a>> {
+        self.indexed_pods_of(run).map(|(_, pod)| pod)
+    }
+
+    pub fn indexed_pods_of(&self, run: usize) -> impl Iterator<Item = (usize, &Pod<'a>)> {
         let first = self.pods.partition_point(|pod| pod.run < run);
-        self.pods[first..].iter().take_while(move |pod| pod.run == run)
+        (first..).zip(&self.pods[first..]).take_while(move |(_, pod)| pod.run == run)
+    }
+
+    /// The pods that a run started, or should have.
+    pub fn pods_to_start(&self, run: usize) -> impl Iterator<Item = (usize, &Pod<'a>)> {
+        let end_ns = self.runs[run].end_ns;
+        self.indexed_pods_of(run).filter(move |(_, pod)| {
+            (!pod.inherited || pod.crashes.is_some())
+                && (pod.up().is_some() || pod.version.until_ns() > end_ns)
+        })
+    }
+
+    pub fn containers_of(&self, pod: &Pod<'a>) -> &[(&'a Event, &'a Container)] {
+        self.cluster.containers_of(pod.uid.as_deref().unwrap_or_default())
+    }
+
+    /// The last run, if it has failed or has yet to get further than the one before it, which had.
+    pub fn unresolved_failure(&self) -> Option<&Run<'a>> {
+        match &self.runs[..] {
+            [.., last] if last.has_failed() => Some(last),
+            [.., failed, last] => {
+                (failed.has_failed() && !last.has_outdone(failed)).then_some(failed)
+            }
+            _ => None,
+        }
     }
 
     pub fn api_server(&self) -> Option<&Endpoint<'a>> {

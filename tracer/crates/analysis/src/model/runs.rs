@@ -4,11 +4,12 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use events::{
     Answer, Basis, EndpointRole, Event, Exit, FileCall, Kind, LogLine, Nanos, Process, Settings,
-    Source, Topic, paths, vocabulary,
+    Source, Span, Topic, paths, vocabulary,
 };
 use foldhash::HashMap;
 
 use super::{Endpoint, Mark};
+use crate::limits::{LONG_WAIT, WARNING_DELAY};
 
 vocabulary! {
     #[derive(Copy, Eq, PartialOrd, Ord)]
@@ -95,6 +96,65 @@ impl<'a> Run<'a> {
 
     pub fn at(&self, step: RunStep) -> Option<Nanos> {
         self.milestones.get(&step).map(|mark| mark.at_ns)
+    }
+
+    pub fn mark(&self, step: RunStep) -> Option<Mark<'a>> {
+        self.milestones.get(&step).copied()
+    }
+
+    pub fn life(&self) -> Span {
+        Span::new(self.exec.at_ns, self.end_ns)
+    }
+
+    /// When it had read its settings, reached the runtime and made its pod sources.
+    pub fn built(&self) -> Option<Mark<'a>> {
+        let listed = self.first_listing.map(Mark::from);
+        listed
+            .or(self.mark(RunStep::HostnameRead))
+            .or(self.mark(RunStep::HealthzOk))
+            .or(self.first_logged(Topic::Started))
+    }
+
+    /// When its periodic loops began.
+    pub fn loops_ns(&self) -> Option<Nanos> {
+        self.first_logged(Topic::SyncLoopStarted).map(|it| it.at_ns).or(self.at(RunStep::HealthzOk))
+    }
+
+    /// Its bootstrap kubeconfig and its read of that, which it opens only to ask for a certificate.
+    pub fn bootstrap_read(&self) -> Option<(&'a str, &'a Event)> {
+        let file = self.settings()?.bootstrap_kubeconfig.as_deref()?;
+        let read = self
+            .calls_on(file)
+            .find(|(event, call)| matches!(event.kind, Kind::Open(_)) && call.succeeded());
+        read.map(|(event, _)| (file, event))
+    }
+
+    /// The first sign that it needs the API server.
+    pub fn asks_to_register(&self) -> Option<Mark<'a>> {
+        let asked = self.bootstrap_read().map(|(_, event)| event.into());
+        asked.or(self.first_logged(Topic::RegisterAttempt)).or(self.mark(RunStep::HealthzOk))
+    }
+
+    pub fn registered(&self) -> Option<Mark<'a>> {
+        self.mark(RunStep::Registered).or(self.mark(RunStep::NodeReady))
+    }
+
+    pub fn runtime_socket(&self) -> Option<&'a str> {
+        self.settings().map(|settings| settings.runtime_endpoint.trim_start_matches("unix://"))
+    }
+
+    /// Whether it has shown that it does not share the fate of a run that failed.
+    pub fn has_outdone(&self, failed: &Self) -> bool {
+        let got_further = |reached: &dyn Fn(&Self) -> bool| reached(self) && !reached(failed);
+        let lived_ns = failed.life().len();
+        !self.has_failed()
+            && (self.exit.is_some()
+                || self.life().len()
+                    >= (2 * lived_ns).clamp(WARNING_DELAY, LONG_WAIT + lived_ns.min(2 * LONG_WAIT))
+                || self.at(RunStep::NodeReady).is_some()
+                || got_further(&|run| run.first_logged(Topic::SyncLoopStarted).is_some())
+                || (self.logs.is_empty()
+                    && got_further(&|run| run.at(RunStep::HealthzOk).is_some())))
     }
 
     /// Without a kubeconfig there is no Node to become Ready.

@@ -1,63 +1,58 @@
 //! A unit that the kubelet is ordered after is slow, or one that it requires has failed.
 
-use events::{Nanos, SECOND};
+use foldhash::HashSet;
 
-use super::{Finding, Severity, WARNING_DELAY, rule, subjects};
+use super::{Case, subjects};
 use crate::{
-    model::{Timeline, prelude::Wait},
+    finding::{Finding, Severity},
+    limits::{LONG_WAIT, WARNING_DELAY},
+    path::Segment,
     text::duration,
+    waits::{Awaited, Wait},
 };
 
 rule!("blocked-before-kubelet", Systemd);
 
-/// Every boot waits for these, and for longer on a slower machine.
-const USUAL_UNITS: [&str; 8] = [
-    "systemd-udev",
-    "systemd-journal",
-    "systemd-tmpfiles",
-    "systemd-modules",
-    "containerd.",
-    "crio.",
-    "docker.",
-    "dev-",
-];
-const LONGEST_USUAL: Nanos = 30 * SECOND;
+/// systemd orders every service after this target, and so after all of the early boot.
+const EARLY_BOOT: [&str; 2] = ["sysinit.target", "basic.target"];
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
-    let waits = &timeline.prelude.waits;
-    waits
-        .iter()
-        .enumerate()
-        .filter_map(|(index, wait)| judge(timeline, wait, &waits[index + 1..]))
-        .collect()
+fn find<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let mut seen = HashSet::default();
+    let segments = case.path.segments.iter().filter(|segment| seen.insert(segment.wait()));
+    segments.filter_map(|segment| judge(case, segment)).collect()
 }
 
-/// `through` are the units between it and the kubelet.
 fn judge<'a>(
-    timeline: &Timeline<'a>,
-    wait: &Wait<'a>,
-    through: &[Wait<'a>],
+    Case { timeline, graph, .. }: &Case<'_, 'a>,
+    segment: &Segment<'a>,
 ) -> Option<Finding<'a>> {
-    let ((own_event, own), _) = timeline.prelude.kubelet?;
-    let (name, kubelet, took_ns) = (&wait.unit.name, &own.name, wait.to_ns - wait.from_ns);
-    if took_ns < WARNING_DELAY && !(wait.is_fatal && wait.is_pending) {
+    let id = segment.wait()?;
+    let wait = &graph[id];
+    let (unit, is_fatal) = match wait.awaited {
+        Awaited::Unit(unit) => (unit, false),
+        Awaited::Requirement(unit) => (unit, true),
+        _ => return None,
+    };
+    let orderings = segment.chain.iter().filter_map(|id| match graph[*id].awaited {
+        Awaited::Ordering(other) if other.name != unit.name => Some((&*other.name, &graph[*id])),
+        _ => None,
+    });
+    let (names, waits): (Vec<&str>, Vec<&Wait<'a>>) = orderings.unzip();
+    let (kubelet, between) = names.split_first()?;
+    let (name, took_ns) = (&unit.name, segment.duration_ns().min(wait.span.len()));
+    if took_ns < WARNING_DELAY && !(is_fatal && wait.is_endless) {
         return None;
     }
-    // The time that the kernel and systemd took to get going is a measure of the machine's speed.
-    let speed_ns =
-        timeline.host.boot.and_then(|(_, boot)| boot.loaded_ns).unwrap_or(0).min(LONGEST_USUAL);
-    let is_usual = !wait.is_fatal
-        && !wait.unit.has_failed()
-        && took_ns <= speed_ns
-        && USUAL_UNITS.iter().any(|usual| name.starts_with(usual));
-    let between: Vec<&str> = through.iter().rev().map(|wait| &*wait.unit.name).take(4).collect();
-    let via = if between.is_empty() {
-        String::new()
-    } else {
-        format!(" (through {})", between.join(", "))
+    // No kubelet can do without these, so only their length can be a fault.
+    let is_needed =
+        timeline.runs_the_runtime(unit) || between.iter().any(|name| EARLY_BOOT.contains(name));
+    let is_routine = is_needed && !is_fatal && !unit.has_failed() && took_ns < LONG_WAIT;
+    let via = match between {
+        [] => String::new(),
+        _ => format!(" (through {})", between[..between.len().min(4)].join(", ")),
     };
     let took = duration(took_ns);
-    let (cause, what) = match (wait.is_fatal, wait.is_pending, wait.unit.has_failed()) {
+    let (cause, what) = match (is_fatal, wait.is_endless, unit.has_failed()) {
         (true, ..) => (
             format!("{name}, which {kubelet} requires, failed"),
             format!("requires {name}, which failed, so it was not started for {took}"),
@@ -75,24 +70,29 @@ fn judge<'a>(
             format!("is ordered after {name}{via}, which took {took} to start"),
         ),
     };
+    let finding = Finding::claiming((id, wait));
     Some(Finding {
         severity: match () {
-            () if is_usual => Severity::Info,
-            () if wait.is_pending && wait.is_fatal => Severity::Error,
+            () if is_routine => Severity::Info,
+            () if wait.is_endless && is_fatal => Severity::Error,
             () => Severity::Warning,
         },
         cause,
         summary: format!(
-            "{kubelet} {what}{}.",
-            if is_usual { ", as is usual at this machine's speed" } else { "" }
+            "{kubelet} {what}.{}",
+            if is_routine { " Every start waits for it." } else { "" }
         ),
         fix: format!(
-            "Find out why with `journalctl -b -u {name}`, or drop the dependency if the kubelet does not need it."
+            "Mend what holds {name} up{}.",
+            if is_needed { "" } else { ", or drop the dependency if the kubelet does not need it" }
         ),
-        lost: Some((wait.from_ns, wait.to_ns)).filter(|_| !is_usual),
-        ongoing: wait.is_pending,
-        evidence: through.iter().map(|wait| wait.event).chain([wait.event, own_event]).collect(),
-        subjects: subjects([("unit", Some(name)), ("state", Some(&wait.unit.state))]),
-        ..Finding::default()
+        lost: finding.lost.filter(|_| !is_routine),
+        evidence: waits
+            .iter()
+            .chain([&wait])
+            .flat_map(|wait| wait.evidence.iter().copied())
+            .collect(),
+        subjects: subjects([("unit", Some(name)), ("state", Some(&unit.state))]),
+        ..finding
     })
 }

@@ -1,11 +1,14 @@
 //! A certificate that the kubelet uses has expired, or is not yet valid.
 
-use events::{Answer, Certificate, Event, FileRole, FileState, Nanos, SECOND, Topic};
+use events::{Answer, Certificate, Event, FileRole, FileState, Nanos, Reason, SECOND, Topic};
 
-use super::{Finding, Link, Severity, WARNING_DELAY, rule, subjects};
+use super::{Case, subjects};
 use crate::{
+    finding::{Finding, Link, Severity},
+    limits::WARNING_DELAY,
     model::{RunStep, Timeline},
     text::{date, duration},
+    words,
 };
 
 rule!("certificate-not-valid", Files);
@@ -19,7 +22,7 @@ const ROLES: [(FileRole, &str); 4] = [
 
 type Versions<'v, 'a> = &'v [(&'a Event, &'a FileState)];
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let files = timeline
         .host
         .files
@@ -118,12 +121,13 @@ fn judge<'a>(
         .find(|at_ns| invalid_at(timeline, versions, role, *at_ns).is_none());
     let to_ns = cured_ns.unwrap_or(timeline.end_ns);
     let now = timeline.host.unix_ns(from_ns).div_euclid(SECOND);
-    let (state, limit) = if now > certificate.not_after {
+    let has_expired = now > certificate.not_after;
+    let (state, limit) = if has_expired {
         ("expired", certificate.not_after)
     } else {
         ("not_yet_valid", certificate.not_before)
     };
-    let verb = if state == "expired" { "expired at" } else { "is valid only from" };
+    let verb = if has_expired { "expired at" } else { "is valid only from" };
     let is_needed = matches!(role, FileRole::ClientCertificate | FileRole::Authority);
     // A kubelet that rotates its certificate keeps the current one elsewhere.
     let did_without = is_needed
@@ -137,11 +141,11 @@ fn judge<'a>(
     let step = timeline.host.steps.iter().find(|step| step.at_ns == from_ns);
     Some(Finding {
         severity: if is_harmless { Severity::Info } else { Severity::Warning },
-        cause: format!("the kubelet's {what} {}", if state == "expired" { "had expired" } else { "was not yet valid" }),
+        cause: format!("the kubelet's {what} {}", if has_expired { "had expired" } else { "was not yet valid" }),
         summary: format!("The kubelet's {what} in {file} {verb} {}, and the node's clock said {}. That lasted {}.", date(limit), date(now), duration(to_ns - from_ns)),
         fix: "If the clock is wrong, set it before the kubelet starts. Otherwise renew the certificate, or give the kubelet a bootstrap token.".to_owned(),
         lost: cost(timeline, from_ns).filter(|_| is_needed && !is_harmless),
-        holds_up: if is_needed { vec![Link::Registration, Link::Exit("missing_file"), Link::Exit("other")] } else { Vec::new() },
+        holds_up: if is_needed { vec![Link::Registration, Link::Exit(Reason::MissingFile), Link::Exit(Reason::Other)] } else { Vec::new() },
         waits_on: step.map(|_| Link::Certificates).into_iter().collect(),
         ongoing: cured_ns.is_none(),
         evidence: step.map(|step| step.event).into_iter().chain([event]).collect(),
@@ -153,8 +157,7 @@ fn judge<'a>(
 /// The API server's own certificate, as the kubelet and kstrace both refused it.
 fn of_server<'a>(timeline: &Timeline<'a>) -> Option<Finding<'a>> {
     let mut failures = timeline.runs.iter().flat_map(|run| run.logged(Topic::RegisterFailed));
-    let (failure, _) =
-        failures.find(|(_, line)| line.field("reason") == Some("certificate_time"))?;
+    let (failure, _) = failures.find(|(_, line)| line.reason() == Some(Reason::CertificateTime))?;
     let server = timeline.api_server()?;
     let refusal = server
         .states
@@ -162,7 +165,7 @@ fn of_server<'a>(timeline: &Timeline<'a>) -> Option<Finding<'a>> {
         .find(|(_, state)| state.answer == Answer::TlsError)
         .map(|(event, _)| *event);
     let (url, (from_ns, to_ns)) =
-        (server.target.url.trim_end_matches("/readyz"), cost(timeline, failure.at_ns)?);
+        (words::origin(&server.target.url), cost(timeline, failure.at_ns)?);
     Some(Finding {
         severity: Severity::of_delay(to_ns - from_ns),
         cause: "the API server's certificate was not valid by this node's clock".to_owned(),

@@ -2,9 +2,11 @@
 
 use events::{Nanos, SECOND, START_WINDOW};
 
-use super::{Finding, Link, Severity, by, comm, rule, subjects};
+use super::{Case, by, comm, subjects};
 use crate::{
+    finding::{Finding, Link, Severity},
     model::{Timeline, host::Step},
+    periods,
     text::duration,
 };
 
@@ -14,10 +16,10 @@ rule!("clock-step", Kernel);
 const NOTABLE: Nanos = SECOND;
 /// Going back makes what was just issued not yet valid, and reorders the runtime's times.
 const FAR_BACK: Nanos = 2 * SECOND;
-/// Going forward does harm once it outruns a lease, which lasts 40 s.
-const FAR_FORWARD: Nanos = 40 * SECOND;
+/// Going forward does harm once it outruns a lease.
+const FAR_FORWARD: Nanos = periods::LEASE;
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     timeline.host.steps.iter().filter_map(|step| judge(timeline, step)).collect()
 }
 

@@ -1,16 +1,20 @@
 //! A kubelet config or a manifest that the kubelet refuses, or of which it silently ignores a part.
 
-use events::{Effect, Event, FileRole, Nanos, Problem, Topic, paths};
+use events::{Effect, Event, FileRole, Nanos, Problem, Reason, Topic, paths};
 
-use super::{Finding, Link, SETTLED, Severity, by, rule};
-use crate::model::{Run, RunStep, Timeline, Version};
+use super::{Case, by};
+use crate::{
+    finding::{Finding, Link, Severity},
+    limits::SETTLED,
+    model::{Run, RunStep, Timeline, Version},
+};
 
 rule!("config-invalid", Config);
 
 /// The first release that refuses a static pod which refers to API objects.
 const REFUSES_REFERENCES: u32 = 34;
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut findings = configs(timeline);
     for versions in timeline.manifests.files.values() {
         let mut seen: Vec<&str> = Vec::new();
@@ -61,7 +65,7 @@ fn configs<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
             } else if is_fatal && run.start_seen {
                 finding.lost =
                     Some((run.exec.at_ns, cured.map_or(timeline.end_ns, |exec| exec.at_ns)));
-                finding.holds_up = vec![Link::Exit("config")];
+                finding.holds_up = vec![Link::Exit(Reason::Config)];
                 finding.evidence.extend(run.exit.map(|(exit, _)| exit).into_iter().chain(cured));
             }
             findings.push(finding);

@@ -2,8 +2,10 @@
 
 use events::{Event, FileRole, FileState, Kind, Nanos, SECOND, Source};
 
-use super::{Finding, Link, SETTLED, Severity, by, comm, rule, subjects};
+use super::{Case, by, comm, subjects};
 use crate::{
+    finding::{Finding, Link, Severity},
+    limits::SETTLED,
     model::{Run, RunStep, Timeline},
     text::{duration, plural},
 };
@@ -17,7 +19,7 @@ const RESTART_FOLLOWS_HANDOVER: Nanos = 60 * SECOND;
 
 type Version<'a> = (&'a Event, &'a FileState);
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     for ((role, _), versions) in &timeline.host.files {
         match role {

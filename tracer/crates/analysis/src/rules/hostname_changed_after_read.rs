@@ -1,9 +1,10 @@
 //! The kubelet reads the hostname once, and keeps that node name until it restarts.
 
-use events::{Source, Topic, paths};
+use events::{Reason, Source, Topic, paths};
 
-use super::{Finding, Link, Severity, rule};
+use super::Case;
 use crate::{
+    finding::{Finding, Link, Severity},
     model::{Run, RunStep, Timeline},
     text::{duration, renamer},
 };
@@ -13,7 +14,7 @@ rule!("hostname-changed-after-read", Kernel);
 /// The summary names this many renames; the evidence has them all.
 const NAMED_RENAMES: usize = 5;
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     timeline.runs.iter().filter_map(|run| judge(timeline, run)).collect()
 }
 
@@ -50,9 +51,9 @@ fn judge<'a>(timeline: &Timeline<'a>, run: &Run<'a>) -> Option<Finding<'a>> {
         steps.push(format!("{} more times, last to \"{name}\"", renames.len() - NAMED_RENAMES));
     }
     // The old name is a delay only where the API server refuses it.
-    let mut refusals = run
-        .logged(Topic::RegisterFailed)
-        .filter(|(_, line)| matches!(line.field("reason"), Some("forbidden" | "unauthorized")));
+    let mut refusals = run.logged(Topic::RegisterFailed).filter(|(_, line)| {
+        matches!(line.reason(), Some(Reason::Forbidden | Reason::Unauthorized))
+    });
     let refused =
         refusals.next().map(|(event, _)| event).filter(|_| run.at(RunStep::Registered).is_none());
     let later_runs = timeline.runs.iter().filter(|later| later.exec.at_ns > run.exec.at_ns);

@@ -1,9 +1,10 @@
 //! `inotify_init` or `inotify_add_watch` fails on a limit.
 
-use events::Event;
+use events::{Event, Reason};
 
-use super::{Finding, Link, Severity, rule, subjects};
+use super::{Case, subjects};
 use crate::{
+    finding::{Finding, Link, Severity},
     model::{PodStep, Run, Timeline},
     text::{self, count, duration},
 };
@@ -15,7 +16,7 @@ pub fn first_refusal<'a>(run: &Run<'a>) -> Option<(&'a Event, &'static str)> {
     run.calls.iter().find_map(|event| Some((*event, event.kind.inotify_limit()?)))
 }
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let refusals: Vec<_> = timeline.runs.iter().map(first_refusal).enumerate().collect();
     let groups = refusals
         .chunk_by(|(_, a), (_, b)| a.map(|(_, sysctl)| sysctl) == b.map(|(_, sysctl)| sysctl));
@@ -75,7 +76,7 @@ fn judge<'a>(
         summary: format!("The kubelet ran into the limit {sysctl}{limit}{effect}.{largest}"),
         fix: format!("Raise {sysctl} in /etc/sysctl.d, or stop the holder that leaks."),
         lost: looped.or(longest),
-        holds_up: vec![Link::Exit("inotify")],
+        holds_up: vec![Link::Exit(Reason::Inotify)],
         ongoing: next.is_none(),
         evidence: found
             .map(|(event, _)| event)

@@ -2,13 +2,15 @@
 
 mod cause;
 
-use events::{Nanos, SECOND};
+use events::{Nanos, Reason, SECOND, Span};
 
 use self::cause::Cause;
-use super::{Finding, Link, Severity, rule};
+use super::Case;
 use crate::{
+    finding::{Finding, Link, Severity},
     model::{Run, Timeline},
     text::{self, duration, plural},
+    waits::{Graph, Subject},
 };
 
 rule!("kubelet-restart-loop", Kernel | Log);
@@ -19,7 +21,7 @@ const LIVED: Nanos = 300 * SECOND;
 const KUBEADM_PATIENCE: Nanos = 120 * SECOND;
 const KUBEADM_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let causes: Vec<Option<Cause<'a>>> = timeline
         .runs
         .iter()
@@ -30,15 +32,23 @@ fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
     let loops = indices.chunk_by(|a, b| key(a) == key(b));
     loops
         .filter_map(|group| {
-            Some(judge(timeline, group[0]..group[0] + group.len(), causes[group[0]].as_ref()?))
+            Some(judge(
+                timeline,
+                graph,
+                group[0]..group[0] + group.len(),
+                causes[group[0]].as_ref()?,
+            ))
         })
         .collect()
 }
 
 /// kubeadm's packages enable the kubelet before there is a config, on purpose.
 fn awaits_kubeadm(run: &Run<'_>, cause: &Cause<'_>) -> bool {
-    let file =
-        cause.subjects.get("file").map(String::as_str).filter(|_| cause.reason == "missing_file");
+    let file = cause
+        .subjects
+        .get("file")
+        .map(String::as_str)
+        .filter(|_| cause.reason == Reason::MissingFile);
     let config = run.settings().and_then(|settings| settings.config_file.as_deref());
     file == Some(KUBEADM_CONFIG)
         || (file.is_some()
@@ -48,11 +58,14 @@ fn awaits_kubeadm(run: &Run<'_>, cause: &Cause<'_>) -> bool {
 
 fn judge<'a>(
     timeline: &Timeline<'a>,
+    graph: &Graph<'a>,
     group: std::ops::Range<usize>,
     cause: &Cause<'a>,
 ) -> Finding<'a> {
     let (first, last, next) =
         (&timeline.runs[group.start], &timeline.runs[group.end - 1], timeline.runs.get(group.end));
+    // The next run is no cure until it has got further than these.
+    let next = next.filter(|next| next.has_failed() || next.has_outdone(last));
     let from_ns =
         if first.end_ns - first.exec.at_ns > LIVED { first.end_ns } else { first.exec.at_ns };
     let to_ns = next.map_or(timeline.end_ns, |next| next.exec.at_ns).max(from_ns);
@@ -62,18 +75,22 @@ fn judge<'a>(
     let is_deliberate =
         group.len() == 1 && first.exit.is_some_and(|(_, exit)| exit.signal == Some(libc::SIGKILL));
     let exit = first.exit.map(|(_, exit)| text::exit(exit)).unwrap_or_default();
-    let times =
-        if group.len() > 1 { format!(" {}", plural(group.len(), "time")) } else { String::new() };
+    let times = if group.len() > 1 {
+        format!(", {} in all", plural(group.len(), "time"))
+    } else {
+        String::new()
+    };
     let outcome = match next {
         Some(next) => format!(
             "The last restart came {} after the exit.",
             duration(next.exec.at_ns - last.end_ns)
         ),
+        None if group.end < timeline.runs.len() => "It is being tried again.".to_owned(),
         None => "It has not started since.".to_owned(),
     };
     let usual = if is_usual { " That is usual until kubeadm has written the config." } else { "" };
     let mut subjects = cause.subjects.clone();
-    subjects.insert("reason", cause.reason.to_owned());
+    subjects.insert("reason", cause.reason.word().to_owned());
     subjects.insert("exits", group.len().to_string());
     subjects.extend(
         first.exit.and_then(|(_, exit)| exit.exit_code).map(|code| ("exit_code", code.to_string())),
@@ -93,6 +110,11 @@ fn judge<'a>(
         summary: format!("The kubelet {exit}{times}: {}. {outcome}{usual}", cause.why),
         fix: cause.fix.clone(),
         lost: Some((from_ns, to_ns)).filter(|_| !is_usual && !is_deliberate),
+        claims: graph
+            .waits_of(Subject::Start)
+            .filter(|(_, wait)| wait.span.within(Span::new(from_ns, to_ns)) == wait.span)
+            .map(|(id, _)| id)
+            .collect(),
         waits_on: vec![Link::Exit(cause.reason)],
         ongoing: next.is_none(),
         evidence: exits

@@ -1,22 +1,25 @@
 //! The kubelet lists its manifest directory and sets up its watch at the same time, and does not
 //! list again once the watch is up. A file that lands in between waits for the next relist.
 
-use events::{Event, Kind, MILLISECOND, Nanos, SECOND, Source, Topic, paths};
+use events::{Event, Kind, Nanos, Source, Topic, paths};
 
-use super::{Finding, Link, Severity, by, comm, rule, subjects};
+use super::{Case, by, comm, subjects};
 use crate::{
-    model::{Mark, Pod, PodStep, Run, RunStep, Timeline},
+    finding::{Finding, Link, Severity},
+    model::{Mark, Pod, PodStep, Run, RunStep},
+    periods,
     text::duration,
 };
 
 rule!("manifest-missed-by-watch", Kernel & Manifests | Log & Cri & Manifests);
 
-/// A read within this time answers an event, or belongs to a listing that was under way.
-const PROMPT: Nanos = 250 * MILLISECOND;
-const WATCH_RETRY: Nanos = SECOND;
-
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
-    timeline.pods.iter().filter_map(|pod| judge(timeline, pod)).collect()
+fn find<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    case.timeline
+        .pods
+        .iter()
+        .enumerate()
+        .filter_map(|(index, pod)| judge(case, index, pod))
+        .collect()
 }
 
 /// A look that missed the file before it was written, and the watch that came too late.
@@ -47,11 +50,16 @@ fn traced<'a>(
 fn logged<'a>(run: &Run<'a>, written_ns: Nanos) -> Option<(&'a Event, Option<Mark<'a>>)> {
     let mut lines = run.logged(Topic::ManifestPathMissing);
     lines
-        .rfind(|(event, _)| (0..=2 * WATCH_RETRY).contains(&(written_ns - event.at_ns)))
+        .rfind(|(event, _)| (0..=2 * periods::WATCH_RETRY).contains(&(written_ns - event.at_ns)))
         .map(|(event, _)| (event, None))
 }
 
-fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
+fn judge<'a>(
+    Case { timeline, graph, .. }: &Case<'_, 'a>,
+    index: usize,
+    pod: &Pod<'a>,
+) -> Option<Finding<'a>> {
+    let (id, wait) = graph.relist_of(index)?;
     let run = &timeline.runs[pod.run];
     let (dir, written) = (run.manifest_path()?, pod.version.written);
     let (listed, watch) = if run.start_seen {
@@ -60,12 +68,10 @@ fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
         logged(run, written.at_ns).filter(|_| pod.at(PodStep::Read).is_some())?
     };
     let read = pod.milestones.get(&PodStep::Read);
-    let until_ns = read.map_or(run.end_ns, |read| read.at_ns);
+    let until_ns = wait.span.end_ns;
     let stopped_ns = run.stopped_ns(written.at_ns, until_ns);
     let lost_ns = until_ns - written.at_ns - stopped_ns;
-    if lost_ns < PROMPT
-        || (run.start_seen && timeline.has_gap(&[Source::Kernel], listed.at_ns, until_ns))
-    {
+    if run.start_seen && timeline.has_gap(&[Source::Kernel], listed.at_ns, until_ns) {
         return None;
     }
 
@@ -88,7 +94,6 @@ fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
         fix: format!(
             "Write manifests before the kubelet starts, or at least create {dir} before then. A lower fileCheckFrequency shortens the wait."
         ),
-        lost: Some((written.at_ns, until_ns)),
         stopped_ns,
         holds_up: Link::all_of(pod.definition),
         ongoing: read.is_none() && run.exit.is_none(),
@@ -101,13 +106,13 @@ fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
             .chain(writer.map(|(event, _)| event))
             .collect(),
         subjects: subjects([("file", Some(file)), ("pod", Some(name)), ("process", comm(writer))]),
-        ..Finding::default()
+        ..Finding::claiming((id, wait))
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::{rules::Severity, testing::Script};
+    use crate::{finding::Severity, testing::Script};
     use events::SECOND;
 
     fn missed() -> Script {

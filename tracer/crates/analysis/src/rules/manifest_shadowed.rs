@@ -8,12 +8,16 @@ use events::{
     paths::{self, file_name},
 };
 
-use super::{Finding, SETTLED, Severity, rule};
-use crate::model::{Timeline, Version};
+use super::Case;
+use crate::{
+    finding::{Finding, Severity},
+    limits::SETTLED,
+    model::Version,
+};
 
 rule!("manifest-shadowed", Manifests);
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut by_pod: BTreeMap<_, Vec<(&Version<'a>, &PodDefinition)>> = BTreeMap::new();
     for version in timeline.manifests.files.values().flatten() {
         let lasted = version.until_ns().min(timeline.end_ns) - version.written.at_ns >= SETTLED;

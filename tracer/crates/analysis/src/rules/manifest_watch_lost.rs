@@ -3,16 +3,18 @@
 
 use events::{Event, FileOp, Kind, Source};
 
-use super::{Finding, Link, Severity, rule};
+use super::Case;
 use crate::{
+    finding::{Finding, Link, Severity},
     model::{PodStep, RunStep, Timeline},
     text::duration,
+    waits::Graph,
 };
 
 rule!("manifest-watch-lost", Kernel & Manifests);
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
-    (0..timeline.runs.len()).filter_map(|index| judge(timeline, index)).collect()
+fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    (0..timeline.runs.len()).filter_map(|index| judge(timeline, graph, index)).collect()
 }
 
 /// The events that took the watched inode away from the path, and put another there.
@@ -45,7 +47,7 @@ fn replacement<'a>(
     })
 }
 
-fn judge<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>> {
+fn judge<'a>(timeline: &Timeline<'a>, graph: &Graph<'a>, index: usize) -> Option<Finding<'a>> {
     let run = &timeline.runs[index];
     let (dir, watch) = (run.manifest_path()?, run.milestones.get(&RunStep::ManifestWatch));
     let watched_ns =
@@ -60,10 +62,12 @@ fn judge<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>> {
     if is_rearmed || timeline.has_gap(&[Source::Kernel], gone.at_ns, run.end_ns) {
         return None;
     }
-    let waits = timeline.pods_of(index).filter(|pod| pod.version.written.at_ns >= gone.at_ns);
-    let waits = waits
-        .map(|pod| (pod, pod.version.written.at_ns, pod.at(PodStep::Read).unwrap_or(run.end_ns)));
-    let longest = waits.max_by_key(|(_, from_ns, to_ns)| to_ns - from_ns);
+    let later =
+        timeline.indexed_pods_of(index).filter(|(_, pod)| pod.version.written.at_ns >= gone.at_ns);
+    let waits: Vec<_> =
+        later.filter_map(|(index, pod)| Some((pod, graph.relist_of(index)?))).collect();
+    let longest = waits.iter().max_by_key(|(_, (_, wait))| wait.span.len());
+    let longest = longest.map(|(pod, (_, wait))| (*pod, wait.span.start_ns, wait.span.end_ns));
     let cost = longest.map(|(pod, from_ns, to_ns)| {
         format!(", and {} waited {}", pod.manifest(), duration(to_ns - from_ns))
     });
@@ -84,6 +88,7 @@ fn judge<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>> {
         lost: longest.map(|(_, from_ns, to_ns)| (from_ns, to_ns)),
         stopped_ns: longest.map_or(0, |(_, from_ns, to_ns)| run.stopped_ns(from_ns, to_ns)),
         holds_up: longest.map(|(pod, ..)| Link::all_of(pod.definition)).unwrap_or_default(),
+        claims: waits.iter().map(|(_, (id, _))| *id).collect(),
         ongoing: run.exit.is_none(),
         evidence: delayed
             .chain([watch])

@@ -2,15 +2,16 @@
 
 use events::{Event, paths};
 
-use super::{Finding, Link, Severity, rule, subjects};
+use super::{Case, subjects};
 use crate::{
+    finding::{Finding, Link, Severity},
     model::{Run, Timeline},
     text::duration,
 };
 
 rule!("mounted-over", Kernel & Mounts);
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     timeline.runs.iter().filter_map(|run| judge(timeline, run)).collect()
 }
 

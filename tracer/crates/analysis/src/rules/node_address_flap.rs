@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 
 use events::{Event, NodeObject};
 
-use super::{Finding, Severity, rule};
-use crate::{model::Timeline, text::plural};
+use super::Case;
+use crate::{
+    finding::{Finding, Severity},
+    text::plural,
+};
 
 rule!("node-address-flap", Api);
 
@@ -29,7 +32,7 @@ fn writer<'n>(node: &'n NodeObject, before: &NodeObject) -> &'n str {
     owner.or(node.status_writer.as_deref()).unwrap_or("an unknown writer")
 }
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut states: Vec<(&'a Event, &NodeObject)> = timeline.cluster.nodes.clone();
     states.retain(|(_, node)| !node.deleted && !node.addresses.is_empty());
     states.dedup_by_key(|(_, node)| (&node.uid, listed(node)));

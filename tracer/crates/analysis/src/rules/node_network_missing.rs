@@ -1,17 +1,20 @@
 //! There is no default route, the node's IP is on no interface, or the lookup of its name hangs.
 
-use events::{Event, Kind, LOOKUP, Nanos, Network, Topic};
+use events::{Nanos, Network, Reason, Span, Topic};
 
-use super::{Finding, Link, Severity, WARNING_DELAY, rule, subjects};
+use super::{Case, subjects};
 use crate::{
+    finding::{Finding, Link, Severity},
+    limits::WARNING_DELAY,
     model::{PodStep, Run, RunStep, Timeline},
     text::{duration, plural},
+    waits::{Awaited, Graph, Subject},
 };
 
 rule!("node-network-missing", Kernel & Network);
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
-    let lookups = (0..timeline.runs.len()).filter_map(|index| hung_lookups(timeline, index));
+fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let lookups = (0..timeline.runs.len()).filter_map(|index| hung_lookups(timeline, graph, index));
     absent_address(timeline).or_else(|| absent_route(timeline)).into_iter().chain(lookups).collect()
 }
 
@@ -62,7 +65,7 @@ fn absent_route<'a>(timeline: &Timeline<'a>) -> Option<Finding<'a>> {
         .flat_map(|run| &run.logs)
         .filter(|(event, _)| (from_ns..to_ns).contains(&event.at_ns));
     let mut complaints = complaints
-        .filter(|(_, line)| matches!(line.field("reason"), Some("no_route" | "no_address")));
+        .filter(|(_, line)| matches!(line.reason(), Some(Reason::NoRoute | Reason::NoAddress)));
     let (complaint, line) = complaints.next()?;
     let effect = if line.topic == Topic::RegisterFailed {
         "reach the API server"
@@ -81,7 +84,11 @@ fn absent_route<'a>(timeline: &Timeline<'a>) -> Option<Finding<'a>> {
     })
 }
 
-fn hung_lookups<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>> {
+fn hung_lookups<'a>(
+    timeline: &Timeline<'a>,
+    graph: &Graph<'a>,
+    index: usize,
+) -> Option<Finding<'a>> {
     let run = &timeline.runs[index];
     let last_pod_ns = || {
         timeline
@@ -93,22 +100,15 @@ fn hung_lookups<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>
     };
     let done_ns = if run.is_standalone() { last_pod_ns() } else { run.at(RunStep::NodeReady) };
     let end_ns = done_ns.unwrap_or(run.end_ns);
-    let queries =
-        run.calls.iter().take_while(|event| event.at_ns < end_ns).filter_map(|event| match &event
-            .kind
-        {
-            Kind::CallPending(call) if call.call == LOOKUP => {
-                Some((*event, &*call.subject, call.seen_until_ns.clamp(event.at_ns, end_ns)))
-            }
-            _ => None,
-        });
-    let queries: Vec<(&'a Event, &str, Nanos)> = queries.collect();
-    let ((first, server, _), (last, ..)) = (*queries.first()?, *queries.last()?);
-    let (to_ns, hung_ns) =
-        queries.iter().fold((first.at_ns, 0), |(cursor_ns, total_ns), (event, _, until_ns)| {
-            (cursor_ns.max(*until_ns), total_ns + (until_ns - event.at_ns.max(cursor_ns)).max(0))
-        });
-    let count = queries.chunk_by(|a, b| a.0.at_ns == b.0.at_ns).count();
+    let lookups =
+        graph.waits_of(Subject::Threads(index)).filter(|(_, wait)| wait.span.start_ns < end_ns);
+    let lookups: Vec<_> =
+        lookups.filter(|(_, wait)| matches!(wait.awaited, Awaited::Lookup(_))).collect();
+    let ((_, first), (_, last)) = (lookups.first()?, lookups.last()?);
+    let Awaited::Lookup(server) = first.awaited else { return None };
+    let span = Span::new(first.span.start_ns, last.span.end_ns.min(end_ns));
+    let hung_ns = span.covered_by(lookups.iter().map(|(_, wait)| wait.span));
+    let count = lookups.iter().map(|(_, wait)| wait.evidence.len()).sum();
     // Without --node-ip, each status that the kubelet computes starts with a lookup of its own name.
     let name = run
         .node_name
@@ -129,11 +129,12 @@ fn hung_lookups<'a>(timeline: &Timeline<'a>, index: usize) -> Option<Finding<'a>
         ),
         fix: "Pass --node-ip, or put the node's name into /etc/hosts, or correct /etc/resolv.conf."
             .to_owned(),
-        lost: Some((first.at_ns, to_ns)),
-        stopped_ns: to_ns - first.at_ns - hung_ns,
+        lost: Some((span.start_ns, span.end_ns)),
+        stopped_ns: span.len() - hung_ns,
+        claims: lookups.iter().map(|(id, _)| *id).collect(),
         holds_up: vec![Link::Registration, Link::AnyPod],
         ongoing: done_ns.is_none() && run.exit.is_none(),
-        evidence: vec![first, last],
+        evidence: [&first.evidence[..], &last.evidence].concat(),
         subjects: subjects([
             ("reason", Some("lookup_hangs")),
             ("server", Some(server)),

@@ -3,14 +3,19 @@
 
 use events::{Event, NodeObject};
 
-use super::{Finding, Severity, WARNING_DELAY, rule};
-use crate::{model::Timeline, text::duration};
+use super::Case;
+use crate::{
+    finding::{Finding, Severity},
+    limits::WARNING_DELAY,
+    model::Timeline,
+    text::duration,
+};
 
 rule!("pod-cidr-changed", Api);
 
 const MODE: &str = "NodeCIDR";
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut ranges = timeline.cluster.nodes.clone();
     ranges.retain(|(_, node)| !node.pod_cidrs.is_empty());
     let changes = ranges.windows(2).filter(|pair| {

@@ -1,10 +1,13 @@
 //! One check holds readiness back long after the others pass, or readiness is lost again.
 
-use events::{API_SERVER, Answer, EndpointRole, EndpointState, Event, Kind, Nanos, SECOND};
+use events::{API_SERVER, Answer, EndpointRole, EndpointState, Event, Kind, Nanos};
 
-use super::{Finding, Link, Severity, WARNING_DELAY, rule};
+use super::Case;
 use crate::{
+    finding::{Finding, Link, Severity},
+    limits::WARNING_DELAY,
     model::{Endpoint, Timeline},
+    periods,
     text::duration,
 };
 
@@ -12,20 +15,13 @@ rule!("readyz-check-slow", Kernel & Health);
 
 /// Checks that pass once a server's one-time bootstrap is done, which takes a while in every start.
 const BOOTSTRAP_CHECKS: [&str; 2] = ["poststarthook/", "informer-sync"];
-/// A bootstrap is some hundreds of requests in a row, so it scales with the server's latency.
-const BOOTSTRAP_REQUESTS: Nanos = 500;
-const LONGEST_BOOTSTRAP: Nanos = 120 * SECOND;
+
 /// The scheduler's check for its informers, which wait for the API server and then back off.
 const SCHEDULER_SYNC: &str = "sched-handler-sync";
-const INFORMER_BACK_OFF: Nanos = 60 * SECOND;
-
-/// By default the kubelet lets a pod fail three probes, 10 s apart. What that does to the API
-/// server shows in the API server's own answers.
-const POD_TOLERANCE: Nanos = 30 * SECOND;
 
 type State<'a> = (&'a Event, &'a EndpointState);
 
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
+fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     for probe in
         timeline.endpoints.iter().filter(|probe| probe.target.role != EndpointRole::Kubelet)
@@ -80,7 +76,7 @@ impl<'a> Outage<'_, 'a> {
         evidence: impl Iterator<Item = &'a Event>,
     ) -> Finding<'a> {
         let target = self.probe.target;
-        let advice = check.map_or("Read the server's own log for why it went away.".to_owned(), |check| {
+        let advice = check.map_or("Mend what took the server away.".to_owned(), |check| {
             format!("Ask {}/{check} with an administrator's credentials for the check's own error, and mend what it depends on.", target.url)
         });
         Finding {
@@ -88,6 +84,9 @@ impl<'a> Outage<'_, 'a> {
             fix: advice,
             lost: Some(lost),
             waits_on: check.map(|check| Link::Component(check.to_owned())).into_iter().collect(),
+            holds_up: Vec::from_iter(
+                (target.role == EndpointRole::ApiServer).then_some(Link::ApiServerReady),
+            ),
             ongoing: self.ready.is_none(),
             evidence: evidence.chain(self.ready).collect(),
             subjects: [("probe", target.name.clone()), ("url", target.url.clone())]
@@ -129,9 +128,10 @@ impl<'a> Outage<'_, 'a> {
         let name = &self.probe.target.name;
         let finding =
             self.finding(checks.first().copied(), (from_ns, to_ns), [was_ready, first].into_iter());
+        // What a pod's blip does to the API server shows in the API server's own answers.
         let is_blip = self.probe.target.role == EndpointRole::Pod
             && name != API_SERVER
-            && to_ns - from_ns < POD_TOLERANCE;
+            && to_ns - from_ns < periods::PROBE_TOLERANCE;
         // On a starved node, one slow answer and the pause after it can fill the whole delay.
         let is_one_answer = self.ready.is_some_and(|ready| {
             matches!(&ready.kind, Kind::EndpointState(state) if state.previous_ns.is_some_and(|previous_ns| previous_ns < first.at_ns))
@@ -171,12 +171,10 @@ impl<'a> Outage<'_, 'a> {
                 .api_server()
                 .and_then(Endpoint::first_ok)
                 .map_or(self.end_ns(), |ready| ready.at_ns);
-            (server_ready_ns - since.at_ns).max(0) + INFORMER_BACK_OFF
+            (server_ready_ns - since.at_ns).max(0) + periods::INFORMER_BACK_OFF
         } else if BOOTSTRAP_CHECKS.iter().any(|prefix| check.starts_with(prefix)) {
-            let starting_ns = since.at_ns - self.states[0].0.at_ns;
-            starting_ns
-                .max(BOOTSTRAP_REQUESTS * self.probe.latency_ns(0.5).unwrap_or(0))
-                .min(LONGEST_BOOTSTRAP)
+            // One that ends took what this machine needs.
+            if self.ready.is_some() { lag_ns } else { periods::API_REQUEST_TIMEOUT }
         } else {
             0
         };
@@ -191,7 +189,7 @@ impl<'a> Outage<'_, 'a> {
                 "The check {check} kept {name} ({}) unready for {} after all its other checks had passed{}.",
                 self.probe.target.url,
                 duration(lag_ns),
-                if is_usual { ", which is usual for a start at this node's speed" } else { "" }
+                if is_usual { ". Every start waits for it" } else { "" }
             ),
             ..finding
         })
@@ -200,7 +198,7 @@ impl<'a> Outage<'_, 'a> {
 
 #[cfg(test)]
 mod tests {
-    use crate::{rules::Severity, testing::Script};
+    use crate::{finding::Severity, testing::Script};
 
     fn warnings(answers: &[(f64, u16, &str)]) -> Vec<(String, i64)> {
         let script = answers.iter().fold(Script::default(), |script, (at, status, checks)| {
@@ -226,12 +224,10 @@ mod tests {
     }
 
     #[test]
-    fn a_bootstrap_may_take_as_long_as_the_start_before_it() {
-        let bootstrap = |ready| {
-            warnings(&[(0.0, 403, ""), (20.0, 500, "+ping -poststarthook/x"), (ready, 200, "")])
-                .len()
-        };
-        assert_eq!((bootstrap(35.0), bootstrap(50.0)), (0, 1));
+    fn a_bootstrap_is_a_fault_only_if_it_does_not_end() {
+        let bootstrap = |last| warnings(&[(20.0, 500, "+ping -poststarthook/x"), last]).len();
+        assert_eq!(bootstrap((100.0, 200, "")), 0);
+        assert_eq!(bootstrap((100.0, 500, "+ping -poststarthook/x")), 1);
     }
 
     #[test]

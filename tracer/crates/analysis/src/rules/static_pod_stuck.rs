@@ -1,49 +1,22 @@
 //! A manifest was read, but no container follows.
 
-use events::{ContainerState, Event, LogLine, Nanos, SECOND, Source, Topic};
+use events::{ContainerState, Event, LogLine, Nanos, Reason, SECOND, Source, Topic, name_of};
 
-use super::{Finding, Link, Severity, WARNING_DELAY, rule, subjects};
+use super::{Case, subjects};
 use crate::{
-    model::{Pod, PodStep, Timeline},
+    finding::{Finding, Link, Severity},
+    limits::{LONG_WAIT, WARNING_DELAY},
+    model::{Pod, PodStep, Progress, Run, Timeline},
     text::duration,
+    waits::{Awaited, Graph, PodStage, Subject},
+    words,
 };
 
 rule!("static-pod-stuck", Kernel & Manifests);
 
-/// With no reason given, this long without progress is stuck.
-const PATIENCE: Nanos = 30 * SECOND;
-
-fn find<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
-    timeline
-        .pods
-        .iter()
-        .filter(|pod| !pod.inherited)
-        .filter_map(|pod| judge(timeline, pod))
-        .collect()
-}
-
-/// Each step that the pod took, and the stage that it was then in.
-fn progress<'a>(pod: &Pod<'a>) -> Vec<(&'a Event, &'static str)> {
-    let step = |step| pod.milestones.get(&step).map(|mark| mark.event);
-    let steps = [
-        (step(PodStep::Read), "admission"),
-        (step(PodStep::Admitted), "volumes"),
-        (step(PodStep::Sandbox), "sandbox"),
-        (pod.sandbox_done, "containers"),
-        (step(PodStep::Started), "started"),
-    ];
-    steps.into_iter().filter_map(|(event, stage)| Some((event?, stage))).collect()
-}
-
-fn stage_of(reason: &str) -> Option<&'static str> {
-    match reason {
-        "AdmissionDenied" => Some("admission"),
-        "NetworkNotReady" => Some("network"),
-        "HostPathMissing" | "UnmountedVolumes" | "MountFailed" => Some("volumes"),
-        _ if reason.contains("Image") => Some("image"),
-        _ if reason.contains("Container") || reason.contains("Crash") => Some("containers"),
-        _ => None,
-    }
+fn find<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let pods = case.timeline.pods.iter().enumerate().filter(|(_, pod)| !pod.inherited);
+    pods.filter_map(|(index, pod)| judge(case, index, pod)).collect()
 }
 
 fn explain(line: &LogLine) -> String {
@@ -107,90 +80,131 @@ fn leftovers<'a>(
     (text, events)
 }
 
-fn judge<'a>(timeline: &Timeline<'a>, pod: &Pod<'a>) -> Option<Finding<'a>> {
-    let (run, steps) = (&timeline.runs[pod.run], progress(pod));
-    let end_ns = pod.at(PodStep::Started).unwrap_or(run.end_ns.min(pod.version.until_ns()));
-    let has_started = pod.at(PodStep::Started).is_some();
+/// Where a pod stood still, and what the kubelet said of that.
+struct Standstill<'a> {
+    stage: PodStage,
+    line: Option<&'a LogLine>,
+    finding: Finding<'a>,
+}
+
+/// The longest of the failures that the kubelet reported.
+fn reported<'a>(
+    graph: &Graph<'a>,
+    index: usize,
+    run: &Run<'a>,
+    pod: &Pod<'a>,
+) -> Option<Standstill<'a>> {
+    let failures =
+        graph.waits_of(Subject::Pod(index)).filter_map(|(id, wait)| match wait.awaited {
+            Awaited::PodFailure { stage, line, .. } => Some((id, wait, stage, line)),
+            _ => None,
+        });
+    let (id, wait, stage, line) = failures.max_by_key(|(_, wait, ..)| wait.span.len())?;
+    let (first, _) = pod.failures.iter().find(|(event, _)| wait.span.contains(event.at_ns))?;
+    let failed_ns = wait.span.end_ns - first.at_ns - run.stopped_ns(first.at_ns, wait.span.end_ns);
+    (failed_ns >= WARNING_DELAY).then(|| Standstill {
+        stage,
+        line: Some(line),
+        finding: Finding::claiming((id, wait)),
+    })
+}
+
+/// A last step that nothing follows, with no word on why.
+fn silent<'a>(
+    Case { timeline, graph, .. }: &Case<'_, 'a>,
+    index: usize,
+    pod: &Pod<'a>,
+) -> Option<Standstill<'a>> {
+    let (run, (since, step)) = (&timeline.runs[pod.run], *pod.progress().last()?);
+    let end_ns = run.end_ns.min(pod.version.until_ns());
+    // An init container that runs is progress. And without the runtime's word, a pod that was there
+    // before may simply be running.
+    let is_busy = timeline.containers_of(pod).last().is_some_and(|(event, container)| {
+        container.state == ContainerState::Started || end_ns - event.at_ns < LONG_WAIT
+    });
+    let is_stuck = step != Progress::Started
+        && end_ns - since.at_ns - run.stopped_ns(since.at_ns, end_ns) >= LONG_WAIT
+        && !is_busy
+        && pod.crashes.is_none()
+        && (pod.is_new || !timeline.cluster.runtime.is_empty());
+    let last_waits = graph
+        .waits_of(Subject::Pod(index))
+        .filter(|(_, wait)| wait.is_endless && wait.awaited.is_routine());
+    let finding = Finding {
+        lost: Some((since.at_ns, end_ns)),
+        claims: last_waits.map(|(id, _)| id).collect(),
+        ongoing: true,
+        evidence: vec![since.event],
+        ..Finding::default()
+    };
+    is_stuck.then_some(Standstill { stage: PodStage::after(step), line: None, finding })
+}
+
+fn judge<'a>(case: &Case<'_, 'a>, index: usize, pod: &Pod<'a>) -> Option<Finding<'a>> {
+    let (timeline, run) = (case.timeline, &case.timeline.runs[pod.run]);
     // A refused file is config-invalid's to report.
-    if run
-        .logged(Topic::ManifestRefused)
-        .any(|(event, line)| pod.version.is_refused_by(event, line))
-        && steps.len() <= 1
+    let mut refusals = run.logged(Topic::ManifestRefused);
+    if pod.progress().len() <= 1
+        && refusals.any(|(event, line)| pod.version.is_refused_by(event, line))
     {
         return None;
     }
-    // A volume can fail before the pod has reached that stage, so each failure counts for the stage
-    // that the pod was in, and the longest such stage is the one to report.
-    let stages = steps.iter().enumerate().filter(|(_, (_, stage))| *stage != "started").map(
-        |(index, (since, stage))| {
-            let next = steps.get(index + 1).map(|(event, _)| *event);
-            let span = since.at_ns..next.map_or(end_ns, |next| next.at_ns);
-            let failures: Vec<_> =
-                pod.failures.iter().filter(|(event, _)| span.contains(&event.at_ns)).collect();
-            (*since, *stage, next, span.end, failures)
-        },
-    );
-    let stages = stages.filter(|(_, _, next, _, failures)| next.is_none() || !failures.is_empty());
-    let (since, stage, cured, until_ns, failures) =
-        stages.max_by_key(|(since, _, _, until_ns, _)| until_ns - since.at_ns)?;
-    let first_failure = failures.first().map(|(event, _)| *event);
-    let stopped_ns = run.stopped_ns(since.at_ns, until_ns);
-    let lost_ns = until_ns - since.at_ns - stopped_ns;
-
-    let containers = timeline.cluster.containers_of(pod.uid.as_deref().unwrap_or_default());
-    let is_stuck = match first_failure {
-        Some(failure) => until_ns - failure.at_ns - stopped_ns >= WARNING_DELAY,
-        // An init container that runs is progress. And without the runtime's word, a pod that was
-        // there before may simply be running.
-        None => {
-            let is_busy = containers.last().is_some_and(|(event, container)| {
-                container.state == ContainerState::Started || end_ns - event.at_ns < PATIENCE
-            });
-            lost_ns >= PATIENCE && !is_busy && (pod.is_new || !timeline.cluster.runtime.is_empty())
-        }
-    };
-    if !is_stuck || timeline.has_gap(&[Source::Kernel, Source::Cri], since.at_ns, until_ns) {
+    let Standstill { stage, line, finding } =
+        reported(case.graph, index, run, pod).or_else(|| silent(case, index, pod))?;
+    let (from_ns, to_ns) = finding.lost?;
+    if timeline.has_gap(&[Source::Kernel, Source::Cri], from_ns, to_ns) {
         return None;
     }
-
-    let telling = failures
-        .iter()
-        .map(|(_, line)| *line)
-        .max_by_key(|line| (line.field("reason") != Some("other"), line.fields.len()));
-    let reason = telling.and_then(|line| line.field("reason"));
-    let stage = reason.and_then(stage_of).unwrap_or(stage);
-    let said = telling.map_or("no reason was given".to_owned(), |line| {
-        format!("the kubelet reports {}", explain(line))
-    });
-    let (name, is_over) = (&pod.definition.name, has_started || cured.is_some());
-    let (left, left_events) =
-        leftovers(timeline, pod, pod.at(PodStep::Read).unwrap_or(since.at_ns));
-    let severity = match (is_over, reason) {
+    let (name, reason, stopped_ns) =
+        (&pod.definition.name, line.and_then(LogLine::reason), run.stopped_ns(from_ns, to_ns));
+    let named = reason.filter(|reason| *reason != Reason::Other);
+    let said = match line {
+        Some(line) if named.is_some() => format!("the kubelet reports {}", explain(line)),
+        Some(_) => "the kubelet reports an error".to_owned(),
+        None => "no reason was given".to_owned(),
+    };
+    let (left, left_events) = leftovers(timeline, pod, pod.at(PodStep::Read).unwrap_or(from_ns));
+    let severity = match (finding.ongoing, stage) {
         // A pod off the host's network waits for the CNI's first config in every healthy start.
-        (true, Some("NetworkNotReady")) => Severity::Info,
-        (false, _) if run.exit.is_none() && pod.version.ended.is_none() => Severity::Error,
+        (false, PodStage::Network) => Severity::Info,
+        (true, _) if run.exit.is_none() && pod.version.ended.is_none() => Severity::Error,
         _ => Severity::Warning,
     };
+    let at = name_of(&stage);
     Some(Finding {
         severity,
-        cause: format!("pod {name} was stuck at {stage}{}", reason.map(|reason| format!(" ({reason})")).unwrap_or_default()),
-        summary: format!("Pod {name} from {} {} stuck at {stage} for {}: {said}.{left}", pod.manifest(), if is_over { "was" } else { "has been" }, duration(lost_ns)),
-        fix: match stage {
-            "volumes" => "Make each of the pod's volumes exist before the kubelet starts.",
-            "image" => "Load the image onto the node beforehand, or correct its name and imagePullPolicy.",
-            "network" => "Put the CNI config in place, or run the pod on the host's network.",
-            "admission" => "Check the pod's nodeSelector and requests against the node, and whether an earlier pod of that name is still stopping.",
-            _ => "Look up this pod in the kubelet's and the runtime's logs; kstrace keeps no error text.",
-        }
-        .to_owned(),
-        lost: Some((since.at_ns, until_ns)),
+        cause: format!(
+            "pod {name} was stuck at {at}{}",
+            named.map(|reason| format!(" ({})", reason.word())).unwrap_or_default()
+        ),
+        summary: format!(
+            "Pod {name} from {} {} stuck at {at} for {}: {said}.{left}",
+            pod.manifest(),
+            if finding.ongoing { "has been" } else { "was" },
+            duration(to_ns - from_ns - stopped_ns)
+        ),
+        fix: words::stage_fix(stage).to_owned(),
         stopped_ns,
         holds_up: Link::all_of(pod.definition),
-        waits_on: [Link::Pod(name.clone()), Link::AnyPod].into_iter().chain((stage == "network").then_some(Link::PodNetwork)).collect(),
+        waits_on: [Link::Pod(name.clone()), Link::AnyPod]
+            .into_iter()
+            .chain((stage == PodStage::Network).then_some(Link::PodNetwork))
+            .collect(),
         ongoing: severity == Severity::Error,
-        evidence: [Some(pod.version.written), Some(since), first_failure, failures.last().map(|(event, _)| *event), cured].into_iter().flatten().chain(left_events).collect(),
-        subjects: subjects([("pod", Some(name)), ("file", Some(pod.manifest())), ("stage", Some(stage)), ("reason", reason)]),
-        ..Finding::default()
+        evidence: finding
+            .evidence
+            .iter()
+            .copied()
+            .chain([pod.version.written])
+            .chain(left_events)
+            .collect(),
+        subjects: subjects([
+            ("pod", Some(name)),
+            ("file", Some(pod.manifest())),
+            ("stage", Some(&at)),
+            ("reason", reason.map(Reason::word)),
+        ]),
+        ..finding
     })
 }
 

@@ -9,7 +9,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use events::{LogLine, Topic};
+use events::{LogLine, Reason, Topic};
 
 pub use self::klog::Line;
 
@@ -61,74 +61,75 @@ const TOPICS: &[(&str, Topic)] = &[
 ];
 
 /// Text in an error, and the word kept for it. The first that matches counts.
-type Reasons = &'static [(&'static str, &'static str)];
+type Reasons = &'static [(&'static str, Reason)];
 
 const POD_REASONS: Reasons = &[
-    ("hostPath type check failed", "HostPathMissing"),
-    ("unmounted volumes", "UnmountedVolumes"),
-    ("MountVolume.", "MountFailed"),
-    ("network is not ready", "NetworkNotReady"),
-    ("CreatePodSandboxError", "CreatePodSandboxError"),
-    ("ErrImageNeverPull", "ErrImageNeverPull"),
-    ("ImagePullBackOff", "ImagePullBackOff"),
-    ("ErrImagePull", "ErrImagePull"),
-    ("InvalidImageName", "InvalidImageName"),
-    ("ImageInspectError", "ImageInspectError"),
-    ("CreateContainerConfigError", "CreateContainerConfigError"),
-    ("CreateContainerError", "CreateContainerError"),
-    ("RunContainerError", "RunContainerError"),
-    ("CrashLoopBackOff", "CrashLoopBackOff"),
-    ("PostStartHookError", "PostStartHookError"),
-    ("cgroup", "CgroupError"),
+    ("hostPath type check failed", Reason::HostPathMissing),
+    ("unmounted volumes", Reason::UnmountedVolumes),
+    ("MountVolume.", Reason::MountFailed),
+    ("network is not ready", Reason::NetworkNotReady),
+    ("CreatePodSandboxError", Reason::CreatePodSandboxError),
+    ("ErrImageNeverPull", Reason::ErrImageNeverPull),
+    ("ImagePullBackOff", Reason::ImagePullBackOff),
+    ("ErrImagePull", Reason::ErrImagePull),
+    ("InvalidImageName", Reason::InvalidImageName),
+    ("ImageInspectError", Reason::ImageInspectError),
+    ("CreateContainerConfigError", Reason::CreateContainerConfigError),
+    ("CreateContainerError", Reason::CreateContainerError),
+    ("RunContainerError", Reason::RunContainerError),
+    ("CrashLoopBackOff", Reason::CrashLoopBackOff),
+    ("PostStartHookError", Reason::PostStartHookError),
+    ("cgroup", Reason::CgroupError),
 ];
 const API_REASONS: Reasons = &[
-    ("forbidden", "forbidden"),
-    ("Unauthorized", "unauthorized"),
-    ("connection refused", "refused"),
-    ("has expired or is not yet valid", "certificate_time"),
-    ("x509", "certificate"),
-    ("is invalid", "invalid"),
-    ("network is unreachable", "no_route"),
-    ("no such host", "dns"),
-    ("imeout", "timeout"),
-    ("deadline exceeded", "timeout"),
+    ("forbidden", Reason::Forbidden),
+    ("Unauthorized", Reason::Unauthorized),
+    ("connection refused", Reason::Refused),
+    ("has expired or is not yet valid", Reason::CertificateTime),
+    ("x509", Reason::Certificate),
+    ("is invalid", Reason::Invalid),
+    ("network is unreachable", Reason::NoRoute),
+    ("no such host", Reason::Dns),
+    ("imeout", Reason::Timeout),
+    ("deadline exceeded", Reason::Timeout),
 ];
 const LOOP_REASONS: Reasons = &[
-    ("container runtime is down", "runtime_down"),
-    ("container runtime status check", "runtime_unchecked"),
-    ("PLEG", "pleg"),
+    ("container runtime is down", Reason::RuntimeDown),
+    ("container runtime status check", Reason::RuntimeUnchecked),
+    ("PLEG", Reason::Pleg),
 ];
 const MANIFEST_REASONS: Reasons = &[
-    ("may not reference", "api_reference"),
-    ("invalid pod", "invalid"),
-    ("couldn't parse as pod", "unparsable"),
-    ("read limit", "too_large"),
+    ("may not reference", Reason::ApiReference),
+    ("invalid pod", Reason::Invalid),
+    ("couldn't parse as pod", Reason::Unparsable),
+    ("read limit", Reason::TooLarge),
 ];
 const ADDRESS_REASONS: Reasons = &[
-    ("not found in the host's network interfaces", "node_ip_absent"),
-    ("no default routes", "no_route"),
-    ("can't get ip address", "no_address"),
+    ("not found in the host's network interfaces", Reason::NodeIpAbsent),
+    ("no default routes", Reason::NoRoute),
+    ("can't get ip address", Reason::NoAddress),
 ];
 const FATAL_REASONS: Reasons = &[
-    ("unknown flag", "unknown_flag"),
-    ("unknown shorthand flag", "unknown_flag"),
-    ("parse kubelet flag", "bad_flag"),
-    ("unrecognized feature gate", "feature_gate"),
-    ("cannot set feature gate", "feature_gate"),
-    ("swap on is not supported", "swap"),
-    ("checkpoint", "checkpoint"),
-    ("address already in use", "port_in_use"),
-    ("inotify", "inotify"),
-    ("validate service connection", "runtime"),
-    ("runtime API version", "runtime"),
-    ("get remote runtime typed version", "runtime"),
-    ("cgroup driver", "cgroup_driver"),
-    ("invalid kernel flag", "kernel_flag"),
-    ("no such file", "missing_file"),
-    ("ubelet config file", "config"),
-    ("dropin", "config"),
-    ("invalid configuration", "config"),
-    ("panic: ", "panic"),
+    ("unknown flag", Reason::UnknownFlag),
+    ("unknown shorthand flag", Reason::UnknownFlag),
+    ("parse kubelet flag", Reason::BadFlag),
+    ("unrecognized feature gate", Reason::FeatureGate),
+    ("cannot set feature gate", Reason::FeatureGate),
+    ("swap on is not supported", Reason::Swap),
+    ("not run on a host using cgroup v1", Reason::CgroupV1),
+    ("checkpoint", Reason::Checkpoint),
+    ("address already in use", Reason::PortInUse),
+    ("inotify", Reason::Inotify),
+    ("validate service connection", Reason::Runtime),
+    ("runtime API version", Reason::Runtime),
+    ("get remote runtime typed version", Reason::Runtime),
+    ("cgroup driver", Reason::CgroupDriver),
+    ("invalid kernel flag", Reason::KernelFlag),
+    ("no such file", Reason::MissingFile),
+    ("ubelet config file", Reason::Config),
+    ("dropin", Reason::Config),
+    ("invalid configuration", Reason::Config),
+    ("panic: ", Reason::Panic),
 ];
 
 fn between<'t>(text: &'t str, before: &str, after: &str) -> &'t str {
@@ -153,7 +154,7 @@ impl Fields {
 
     fn reason(&mut self, reasons: Reasons, text: &str) {
         let found = reasons.iter().find(|(needle, _)| text.contains(needle));
-        self.name("reason", &[found.map_or("other", |(_, reason)| reason)]);
+        self.name("reason", &[found.map_or(Reason::Other, |(_, reason)| *reason).word()]);
     }
 
     fn fatal(&mut self, text: &str) {
@@ -192,12 +193,19 @@ impl Fields {
     }
 }
 
+/// At `--v=2` the kubelet logs each event that it records about its Node.
+fn tells_of_ready(line: &Line) -> bool {
+    (line.message == "Recording event message for node" && line.field("event") == "NodeReady")
+        || line.message.starts_with("Recording NodeReady event message")
+}
+
 /// `None` for a line that tells a timeline nothing.
 pub fn interpret(line: &Line) -> Option<LogLine> {
     let text = format!("{} {}", line.message, line.field("err"));
     let topic = match TOPICS.iter().find(|(start, _)| line.message.starts_with(start)) {
         Some((_, topic)) => *topic,
         None if line.field("err").contains("nodes have not yet been read") => Topic::NodeSyncWait,
+        None if tells_of_ready(line) => Topic::BecameReady,
         None => return None,
     };
     let last_word =
@@ -232,7 +240,7 @@ pub fn interpret(line: &Line) -> Option<LogLine> {
         Topic::PodFailed => {
             fields.pod(line, &text);
             if line.message.contains("admi") || line.message.starts_with("Predicate") {
-                fields.name("reason", &["AdmissionDenied"]);
+                fields.name("reason", &[Reason::AdmissionDenied.word()]);
                 fields.name("detail", &[line.field("reason")]);
             } else if !line.message.starts_with("Operation") || text.contains("MountVolume.") {
                 fields.reason(POD_REASONS, &text);

@@ -6,7 +6,7 @@ mod proxies;
 use std::{cell::RefCell, collections::HashMap, fmt::Debug, pin::pin, time::Duration};
 
 use decode::kubeconfig::Kubeconfig;
-use events::{Basis, Kind, SECOND};
+use events::{Basis, Kind, SECOND, Source};
 use futures_util::TryStreamExt;
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{Api, WatchEvent, WatchParams};
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use self::proxies::Proxies;
 use super::{
-    Sink, changed, clock,
+    Observer, Sink, Wiring, changed, clock,
     discovery::{self, ContextWatch, KubeletContext},
 };
 use crate::net::http;
@@ -33,7 +33,17 @@ struct Watcher {
     mirrors: RefCell<HashMap<String, bool>>,
 }
 
-pub async fn run(
+pub struct ApiSource;
+
+impl Observer for ApiSource {
+    const SOURCE: Source = Source::Api;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts, wiring.logged_name.subscribe(), !wiring.choices.no_api).await
+    }
+}
+
+async fn run(
     sink: Sink,
     nodes: ContextWatch,
     logged_name: watch::Receiver<Option<(u32, String)>>,

@@ -6,7 +6,7 @@ mod messages;
 
 use std::{collections::HashMap, time::Duration};
 
-use events::{self, Condition, ContainerState, Kind, Nanos, Runtime, Sandbox};
+use events::{self, Condition, ContainerState, Kind, Nanos, Runtime, Sandbox, Source};
 use tokio::sync::watch;
 
 use self::{
@@ -14,7 +14,7 @@ use self::{
     messages::*,
 };
 use super::{
-    Sink, clock,
+    Observer, Sink, Wiring, clock,
     discovery::{self, ContextWatch, KubeletContext},
 };
 
@@ -34,7 +34,17 @@ struct Poller {
     containers: HashMap<String, (i32, Option<ContainerState>)>,
 }
 
-pub async fn run(sink: Sink, mut nodes: ContextWatch, cni_dir: watch::Sender<Option<String>>) {
+pub struct CriSource;
+
+impl Observer for CriSource {
+    const SOURCE: Source = Source::Cri;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts, wiring.cni_dir).await
+    }
+}
+
+async fn run(sink: Sink, mut nodes: ContextWatch, cni_dir: watch::Sender<Option<String>>) {
     let mut poller = Poller {
         sink,
         cni_dir,

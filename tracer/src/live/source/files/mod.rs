@@ -6,11 +6,12 @@ mod writers;
 
 use std::time::Duration;
 
+use events::Source;
 use tokio::{io::Interest, sync::watch};
 
 use self::{states::States, writers::Writers};
 use super::{
-    Sink, changed,
+    Observer, Sink, Wiring, changed,
     discovery::{self, ContextWatch},
     kernel::Exited,
     wake::Wake,
@@ -21,7 +22,17 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// Bounds the cost of a file that is rewritten in a loop.
 const PAUSE: Duration = Duration::from_millis(100);
 
-pub async fn run(
+pub struct FileSource;
+
+impl Observer for FileSource {
+    const SOURCE: Source = Source::Files;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts, wiring.cni_dir.subscribe(), wiring.exited).await
+    }
+}
+
+async fn run(
     sink: Sink,
     mut nodes: ContextWatch,
     mut cni_dir: watch::Receiver<Option<String>>,

@@ -8,12 +8,12 @@ mod tests;
 use std::{collections::BTreeMap, net::IpAddr, rc::Rc, time::Duration};
 
 use decode::{kubeconfig::Kubeconfig, manifest::PodEndpoint};
-use events::{API_SERVER, EndpointRole, EndpointTarget, Kind, Nanos};
+use events::{API_SERVER, EndpointRole, EndpointTarget, Kind, Nanos, Source};
 use tokio::{sync::watch, task::JoinSet};
 
 use self::poller::Poller;
 use super::{
-    Sink, changed, clock,
+    Observer, Sink, Wiring, changed, clock,
     discovery::{ContextWatch, KubeletContext, NO_KUBELET},
 };
 use crate::net::http::{Client, parse_url};
@@ -63,7 +63,25 @@ impl Pollers {
     }
 }
 
-pub async fn run(
+pub struct HealthSource;
+
+impl Observer for HealthSource {
+    const SOURCE: Source = Source::Health;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(
+            sink,
+            wiring.contexts,
+            wiring.pod_endpoints.subscribe(),
+            wiring.listens,
+            wiring.choices.probes,
+            !wiring.choices.no_api,
+        )
+        .await
+    }
+}
+
+async fn run(
     sink: Sink,
     mut nodes: ContextWatch,
     mut endpoints: watch::Receiver<Vec<PodEndpoint>>,

@@ -6,12 +6,12 @@ mod sockets;
 
 use std::time::Duration;
 
-use events::{Kind, Nanos, SECOND};
+use events::{Kind, Nanos, SECOND, Source};
 use tokio::sync::mpsc;
 
 use self::lookups::Lookups;
 use super::{
-    Sink, clock,
+    Observer, Sink, Wiring, clock,
     discovery::{self, ContextWatch, KubeletContext},
     mounts,
 };
@@ -62,7 +62,17 @@ impl Question {
     }
 }
 
-pub async fn run(sink: Sink, mut nodes: ContextWatch, mut questions: mpsc::Receiver<Question>) {
+pub struct InquirySource;
+
+impl Observer for InquirySource {
+    const SOURCE: Source = Source::Inquiry;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts, &mut *wiring.questions.lock().await).await
+    }
+}
+
+async fn run(sink: Sink, mut nodes: ContextWatch, questions: &mut mpsc::Receiver<Question>) {
     let mut answered: Vec<(Question, Nanos)> = Vec::new();
     let mut lookups = Lookups::default();
     loop {

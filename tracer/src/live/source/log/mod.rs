@@ -11,11 +11,11 @@ use decode::{
     layout,
     log::{self, Line},
 };
-use events::{Kind, LogLine, Nanos, SECOND, Topic, paths, text_of};
+use events::{Kind, LogLine, Nanos, SECOND, Source, Topic, paths, text_of};
 use tokio::{sync::watch, task::JoinSet};
 
 use super::{
-    Sink, changed,
+    Observer, Sink, Wiring, changed,
     discovery::{ContextWatch, KubeletContext, NO_KUBELET},
 };
 
@@ -106,8 +106,18 @@ fn locate(node: &KubeletContext, named: Option<&PathBuf>) -> Result<Place, Strin
     }
 }
 
+pub struct LogSource;
+
+impl Observer for LogSource {
+    const SOURCE: Source = Source::Log;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts, wiring.logged_name, wiring.choices.kubelet_log).await
+    }
+}
+
 /// `node_name` gets the name that each kubelet says it registers under.
-pub async fn run(
+async fn run(
     sink: Sink,
     mut nodes: ContextWatch,
     node_name: watch::Sender<Option<(u32, String)>>,

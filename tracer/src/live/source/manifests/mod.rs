@@ -8,11 +8,12 @@ mod watch;
 use std::{sync::Arc, time::Duration};
 
 use decode::{files::Root, manifest::PodEndpoint};
+use events::Source;
 use tokio::io::Interest;
 
 use self::watch::Watch;
 use super::{
-    Sink,
+    Observer, Sink, Wiring,
     discovery::{ContextWatch, NO_KUBELET},
     wake::Wake,
 };
@@ -22,7 +23,17 @@ const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 /// Bounds the cost of a file that is rewritten in a loop. Times come from ctime, so none suffers.
 const BATCH_INTERVAL: Duration = Duration::from_millis(10);
 
-pub async fn run(
+pub struct ManifestSource;
+
+impl Observer for ManifestSource {
+    const SOURCE: Source = Source::Manifests;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts, wiring.pod_endpoints, wiring.choices.manifest_dir).await
+    }
+}
+
+async fn run(
     sink: Sink,
     mut nodes: ContextWatch,
     endpoints: tokio::sync::watch::Sender<Vec<PodEndpoint>>,

@@ -151,6 +151,7 @@ impl Bus {
         let unit = Unit {
             name: name.to_owned(),
             is_kubelet: false,
+            is_runtime: false,
             has_job: matches!(job, Some(Variant::Structure(job)) if matches!(job.fields(), [Variant::U32(1..), ..])),
             started_ns,
             ended_ns: ended_ns.filter(|_| state != "activating"),

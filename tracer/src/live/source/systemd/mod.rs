@@ -10,11 +10,11 @@ use std::{
 };
 
 use decode::{files::Root, flags, layout};
-use events::{Boot, FlagFile, Kind, Nanos, Unit, text_of};
+use events::{Boot, FlagFile, Kind, Nanos, Source, Unit, text_of};
 
 use self::bus::{Bus, Loaded};
 use super::{
-    Sink, changed, clock,
+    Observer, Sink, Wiring, changed, clock,
     discovery::{ContextWatch, KubeletContext},
 };
 
@@ -33,7 +33,17 @@ struct UnitPoller {
     installed: Option<Vec<String>>,
 }
 
-pub async fn run(sink: Sink, mut nodes: ContextWatch, comm: Option<String>) {
+pub struct SystemdSource;
+
+impl Observer for SystemdSource {
+    const SOURCE: Source = Source::Systemd;
+
+    async fn observe(sink: Sink, wiring: Wiring) {
+        run(sink, wiring.contexts, wiring.choices.targets.comm).await
+    }
+}
+
+async fn run(sink: Sink, mut nodes: ContextWatch, comm: Option<String>) {
     let mut patterns: Vec<String> = layout::UNITS.iter().map(|unit| (*unit).to_owned()).collect();
     patterns.extend(comm.map(|comm| format!("{comm}.service")));
     let mut poller = UnitPoller {

@@ -212,6 +212,8 @@ impl<'a> Join<'_, 'a> {
             sandbox_done,
             failures: failures.collect(),
             milestones,
+            lives: Vec::new(),
+            crashes: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use events::{Effect, Event, FlagFile, Kind, LogLine, SECOND, Topic, port_resource};
+use events::{Effect, Event, FlagFile, Kind, LogLine, Reason, SECOND, Topic, port_resource};
 
 use crate::{
     model::{Run, Timeline},
@@ -10,9 +10,8 @@ use crate::{
     text,
 };
 
-#[derive(Default)]
 pub struct Cause<'a> {
-    pub reason: &'static str,
+    pub reason: Reason,
     /// A clause.
     pub why: String,
     pub fix: String,
@@ -26,15 +25,21 @@ struct FailedRun<'i, 'a> {
     fatal: Option<&'a LogLine>,
 }
 
-fn cause<'a>(reason: &'static str, why: impl Into<String>, fix: impl Into<String>) -> Cause<'a> {
-    Cause { reason, why: why.into(), fix: fix.into(), ..Cause::default() }
+fn cause<'a>(reason: Reason, why: impl Into<String>, fix: impl Into<String>) -> Cause<'a> {
+    Cause {
+        reason,
+        why: why.into(),
+        fix: fix.into(),
+        subjects: BTreeMap::new(),
+        evidence: Vec::new(),
+    }
 }
 
 impl<'a> Cause<'a> {
     pub fn of(timeline: &Timeline<'a>, run: &Run<'a>) -> Self {
         let fatal = run
             .logged(Topic::Fatal)
-            .min_by_key(|(_, line)| matches!(line.field("reason"), Some("other" | "panic")));
+            .min_by_key(|(_, line)| matches!(line.reason(), Some(Reason::Other | Reason::Panic)));
         let failed = FailedRun { timeline, run, fatal: fatal.map(|(_, line)| line) };
         let mut cause =
             failed.stated().or_else(|| failed.traced()).unwrap_or_else(|| failed.unknown());
@@ -43,8 +48,8 @@ impl<'a> Cause<'a> {
     }
 
     /// Equal for runs that failed alike.
-    pub fn key(&self) -> (&'static str, [Option<&String>; 3]) {
-        let file = self.subjects.get("file").filter(|_| self.reason == "missing_file");
+    pub fn key(&self) -> (Reason, [Option<&String>; 3]) {
+        let file = self.subjects.get("file").filter(|_| self.reason == Reason::MissingFile);
         (self.reason, [file, self.subjects.get("flag"), self.subjects.get("gate")])
     }
 }
@@ -55,14 +60,18 @@ impl<'a> FailedRun<'_, 'a> {
     }
 
     fn stated(&self) -> Option<Cause<'a>> {
-        Some(match self.field("reason")? {
-            "unknown_flag" => self.setting("unknown_flag", "flag", "it does not know the flag --"),
-            "bad_flag" => self.setting("bad_flag", "flag", "it refuses the value of --"),
-            "feature_gate" => self.setting("feature_gate", "gate", "it refuses the feature gate "),
-            "swap" => self.swap(),
-            "port_in_use" => self.port(self.field("port")?.parse().ok()?),
-            "missing_file" => self.missing(self.field("file")?),
-            "checkpoint" => {
+        Some(match self.fatal.and_then(LogLine::reason)? {
+            Reason::UnknownFlag => {
+                self.setting(Reason::UnknownFlag, "flag", "it does not know the flag --")
+            }
+            Reason::BadFlag => self.setting(Reason::BadFlag, "flag", "it refuses the value of --"),
+            Reason::FeatureGate => {
+                self.setting(Reason::FeatureGate, "gate", "it refuses the feature gate ")
+            }
+            Reason::Swap => self.swap(),
+            Reason::PortInUse => self.port(self.field("port")?.parse().ok()?),
+            Reason::MissingFile => self.missing(self.field("file")?),
+            Reason::Checkpoint => {
                 let file = self.field("file");
                 let why = format!(
                     "it cannot restore the checkpoint {}",
@@ -71,13 +80,13 @@ impl<'a> FailedRun<'_, 'a> {
                 Cause {
                     subjects: subjects([("file", file)]),
                     ..cause(
-                        "checkpoint",
+                        Reason::Checkpoint,
                         why,
                         "Drain the node, and delete that file. A change of CPU or memory policy needs the same.",
                     )
                 }
             }
-            "kernel_flag" => {
+            Reason::KernelFlag => {
                 let sysctl = self.field("sysctl");
                 let why = format!(
                     "protectKernelDefaults is on and {} differs",
@@ -86,24 +95,29 @@ impl<'a> FailedRun<'_, 'a> {
                 Cause {
                     subjects: subjects([("sysctl", sysctl)]),
                     ..cause(
-                        "kernel_flag",
+                        Reason::KernelFlag,
                         why,
                         "Set the sysctls that the kubelet expects before it starts.",
                     )
                 }
             }
-            "runtime" => cause(
-                "runtime",
+            Reason::Runtime => cause(
+                Reason::Runtime,
                 "the container runtime did not answer",
                 "Start the runtime first, and order the kubelet after it.",
             ),
-            "cgroup_driver" => cause(
-                "runtime",
+            Reason::CgroupDriver => cause(
+                Reason::Runtime,
                 "its cgroup driver is not the runtime's",
                 "Give both the same cgroup driver.",
             ),
-            "config" => self.config(),
-            "inotify" => Self::inotify(),
+            Reason::CgroupV1 => cause(
+                Reason::CgroupV1,
+                "it refuses a host with cgroup v1",
+                "Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false.",
+            ),
+            Reason::Config => self.config(),
+            Reason::Inotify => Self::inotify(),
             _ => return None,
         })
     }
@@ -133,20 +147,19 @@ impl<'a> FailedRun<'_, 'a> {
     }
 
     fn unknown(&self) -> Cause<'a> {
-        let why = match (self.field("reason"), self.run.exit.and_then(|(_, exit)| exit.signal)) {
-            (Some("panic"), _) => "it panicked",
+        let why = match (
+            self.fatal.and_then(LogLine::reason),
+            self.run.exit.and_then(|(_, exit)| exit.signal),
+        ) {
+            (Some(Reason::Panic), _) => "it panicked",
             (_, Some(libc::SIGKILL)) => "something killed it, perhaps for memory",
-            _ => "kstrace does not know the error",
+            _ => "it reported an error",
         };
-        cause(
-            "other",
-            why,
-            "Read the last lines of the kubelet's log; kstrace keeps no error text.",
-        )
+        cause(Reason::Other, why, "Correct what its last words name.")
     }
 
     fn inotify() -> Cause<'a> {
-        cause("inotify", "it could not use inotify", "Raise the inotify limits.")
+        cause(Reason::Inotify, "it could not use inotify", "Raise the inotify limits.")
     }
 
     fn config(&self) -> Cause<'a> {
@@ -163,7 +176,7 @@ impl<'a> FailedRun<'_, 'a> {
         );
         Cause {
             subjects: subjects([("file", file)]),
-            ..cause("config", why, "Correct the config. `kstrace lint` checks it.")
+            ..cause(Reason::Config, why, "Correct the config. `kstrace lint` checks it.")
         }
     }
 
@@ -173,7 +186,7 @@ impl<'a> FailedRun<'_, 'a> {
             subjects: subjects([("file", Some(file))]),
             evidence: failed.map(|(event, _)| event).into_iter().collect(),
             ..cause(
-                "missing_file",
+                Reason::MissingFile,
                 format!("{file} does not exist"),
                 format!(
                     "Write {file} before the kubelet starts, or order the kubelet after whatever does."
@@ -183,7 +196,7 @@ impl<'a> FailedRun<'_, 'a> {
     }
 
     /// A flag or a gate, and the file that set it.
-    fn setting(&self, reason: &'static str, field: &'static str, complaint: &str) -> Cause<'a> {
+    fn setting(&self, reason: Reason, field: &'static str, complaint: &str) -> Cause<'a> {
         let Some(name) = self.field(field) else {
             return cause(reason, "it refuses one of its flags", "Correct the kubelet's flags.");
         };
@@ -229,7 +242,7 @@ impl<'a> FailedRun<'_, 'a> {
             evidence: swap.map(|(event, _)| *event).into_iter().collect(),
             subjects: subjects([("device", devices.as_deref())]),
             ..cause(
-                "swap",
+                Reason::Swap,
                 format!(
                     "swap is on{}",
                     devices.as_ref().map(|devices| format!(" ({devices})")).unwrap_or_default()
@@ -254,7 +267,7 @@ impl<'a> FailedRun<'_, 'a> {
                 ("process", found.map(|(_, found)| &*found.holders[0].comm)),
             ]),
             ..cause(
-                "port_in_use",
+                Reason::PortInUse,
                 format!("port {port} is in use{holder}"),
                 "Stop the port's holder, or give one of the two another port.",
             )

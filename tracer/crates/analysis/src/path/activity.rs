@@ -1,10 +1,10 @@
 //! Evidence that a kubelet is at work. Periodic polling is none, so only what it does for the
 //! first time counts, and its CPU time only until its loops begin.
 
-use events::{Event, Kind, Nanos, Topic};
+use events::{Event, Kind, Nanos};
 use foldhash::HashSet;
 
-use crate::model::{Run, RunStep, Timeline};
+use crate::model::{Run, Timeline};
 
 /// The share of a core that shows computing, as of a key, between syscalls.
 const BUSY_SHARE: Nanos = 5;
@@ -17,11 +17,7 @@ pub struct Sign<'a> {
 
 /// In order of their starts.
 pub fn signs<'a>(timeline: &Timeline<'a>, run: &Run<'a>, until_ns: Nanos) -> Vec<Sign<'a>> {
-    let loops_ns = run
-        .logged(Topic::SyncLoopStarted)
-        .next()
-        .map(|(event, _)| event.at_ns)
-        .or(run.at(RunStep::HealthzOk));
+    let loops_ns = run.loops_ns();
     let events = &timeline.trace.events;
     let events = &events[events.partition_point(|event| event.at_ns < run.exec.at_ns)..];
     let (mut paths, mut topics) = (HashSet::default(), Vec::new());

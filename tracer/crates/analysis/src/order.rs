@@ -2,9 +2,13 @@
 
 use std::cmp::Reverse;
 
-use events::Nanos;
+use events::Span;
+use foldhash::HashMap;
 
-use super::{Finding, RULES, Severity};
+use crate::finding::{Finding, Severity};
+
+/// Ends a circle of causes.
+const MAX_CHAIN: usize = 16;
 
 impl Finding<'_> {
     fn causes(&self, effect: &Self) -> bool {
@@ -16,22 +20,12 @@ impl Finding<'_> {
             }
             (_, None) => self.evidence.first().map(|first| first.at_ns) <= since_ns(effect),
         };
-        self.id != effect.id
+        !std::ptr::eq(self, effect)
+            && (self.id != effect.id || self.lost < effect.lost || self.ongoing)
             && self.severity >= Severity::Warning
             && is_timely
             && effect.waits_on.iter().any(|link| self.holds_up.contains(link))
     }
-}
-
-/// How much of `span` the others cover.
-fn covered((from_ns, to_ns): (Nanos, Nanos), mut others: Vec<(Nanos, Nanos)>) -> Nanos {
-    others.sort_unstable();
-    let (mut cursor_ns, mut total_ns) = (from_ns, 0);
-    for (start_ns, end_ns) in others {
-        total_ns += (end_ns.min(to_ns) - start_ns.max(cursor_ns)).max(0);
-        cursor_ns = cursor_ns.max(end_ns);
-    }
-    total_ns
 }
 
 pub fn arrange(mut findings: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
@@ -47,7 +41,7 @@ pub fn arrange(mut findings: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
     };
     let causes: Vec<Option<usize>> = findings.iter().map(cause_of).collect();
     let chain =
-        |index: usize| std::iter::successors(Some(index), |index| causes[*index]).take(RULES.len());
+        |index: usize| std::iter::successors(Some(index), |index| causes[*index]).take(MAX_CHAIN);
     let (root, depth) =
         (|index| chain(index).last().unwrap_or(index), |index| chain(index).count());
 
@@ -62,9 +56,11 @@ pub fn arrange(mut findings: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
         (findings[*index].severity == Severity::Info, depth(*index), *to_ns, Reverse(*from_ns))
     });
     for (position, (index, id, span)) in claims.iter().enumerate() {
-        let earlier =
-            claims[..position].iter().filter(|(_, other, _)| other != id).map(|(.., span)| *span);
-        findings[*index].shared_ns = covered(*span, earlier.collect());
+        let earlier = claims[..position]
+            .iter()
+            .filter(|(earlier, other, _)| other != id || Some(*earlier) == causes[*index])
+            .map(|(.., span)| Span::new(span.0, span.1));
+        findings[*index].shared_ns = Span::new(span.0, span.1).covered_by(earlier);
     }
 
     // A chain takes the place of its gravest member, and runs from its root.
@@ -76,13 +72,21 @@ pub fn arrange(mut findings: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
     }
     let mut ordered: Vec<_> = findings.into_iter().enumerate().collect();
     ordered.sort_by_key(|(index, _)| (Reverse(weights[root(*index)]), root(*index), depth(*index)));
-    ordered.into_iter().map(|(_, finding)| finding).collect()
+    let places: HashMap<usize, usize> =
+        ordered.iter().enumerate().map(|(place, (index, _))| (*index, place)).collect();
+    ordered
+        .into_iter()
+        .map(|(index, finding)| Finding {
+            source: causes[index].map(|cause| places[&cause]),
+            ..finding
+        })
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::Link;
+    use crate::finding::Link;
 
     #[test]
     fn no_second_counts_under_two_rules_and_a_cause_keeps_its_own() {

@@ -1,0 +1,80 @@
+//! A static pod's container starts and dies.
+
+use std::collections::BTreeSet;
+
+use events::{API_SERVER, ETCD};
+
+use super::{Case, subjects};
+use crate::{
+    finding::{Finding, Link, Severity},
+    model::{Life, Pod},
+    path::CriticalPath,
+    text::{duration, plural},
+    waits::{Awaited, Subject, Wait, WaitId},
+};
+
+rule!("container-crash-loop", Cri & Manifests);
+
+/// These exit when the API server is away for long.
+const API_CLIENTS: [&str; 2] = ["kube-controller-manager", "kube-scheduler"];
+
+fn find<'a>(Case { timeline, graph, path, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let judge = |(id, wait): (WaitId, &Wait<'a>)| match (wait.subject, wait.awaited) {
+        (Subject::Pod(index), Awaited::Survival { container, .. }) => {
+            describe(&timeline.pods[index], container, Finding::claiming((id, wait)), path)
+        }
+        _ => None,
+    };
+    graph.all().filter_map(judge).collect()
+}
+
+fn describe<'a>(
+    pod: &Pod<'a>,
+    container: &str,
+    finding: Finding<'a>,
+    path: &CriticalPath<'a>,
+) -> Option<Finding<'a>> {
+    let (name, lives) = (&pod.definition.name, &pod.crashes.as_ref()?.lives);
+    let codes: BTreeSet<i32> = lives.iter().filter_map(Life::exit_code).collect();
+    let listed = codes.iter().map(i32::to_string).collect::<Vec<_>>().join(", ");
+    let how = format!("with {} {listed}", if codes.len() > 1 { "codes" } else { "code" });
+    let longest_ns =
+        lives.iter().filter_map(|life| Some(life.exit?.0.at_ns - life.started.at_ns)).max()?;
+    let needs = match pod.definition.component.as_deref() {
+        Some(API_SERVER) => Some(ETCD),
+        _ => API_CLIENTS.contains(&container).then_some(API_SERVER),
+    };
+    let (verb, times) = match lives.len() {
+        1 => ("exited", "once".to_owned()),
+        count => ("kept exiting", plural(count, "time")),
+    };
+    let is_later_mishap = lives.len() == 1
+        && path.reached.is_some_and(|(_, at_ns)| Some(at_ns) < pod.first_death_ns());
+    Some(Finding {
+        severity: match () {
+            () if is_later_mishap => Severity::Info,
+            () if finding.ongoing => Severity::Error,
+            () => finding.severity,
+        },
+        lost: finding.lost.filter(|_| !is_later_mishap),
+        cause: format!("pod {name} {verb} {how}"),
+        summary: format!(
+            "Container {container} of pod {name} started and died {times}, {how}, within {}. {}",
+            duration(longest_ns),
+            if finding.ongoing { "It has not stayed up." } else { "Then it stayed up." }
+        ),
+        fix: format!(
+            "Correct what the container's last words name, in {} or on the node.",
+            pod.manifest()
+        ),
+        holds_up: Link::all_of(pod.definition),
+        waits_on: needs.map(|name| Link::Component(name.to_owned())).into_iter().collect(),
+        subjects: subjects([
+            ("pod", Some(name)),
+            ("container", Some(container)),
+            ("exit_codes", Some(&listed)),
+            ("exits", Some(&lives.len().to_string())),
+        ]),
+        ..finding
+    })
+}

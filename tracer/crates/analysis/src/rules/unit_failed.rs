@@ -1,0 +1,87 @@
+//! The kubelet's unit or the runtime's has failed, or keeps failing.
+
+use std::collections::BTreeSet;
+
+use events::{Nanos, Span};
+
+use super::{Case, subjects};
+use crate::{
+    finding::{Finding, Link, Severity},
+    limits::PAUSE,
+    model::units::Snapshot,
+    text::duration,
+    waits::{Awaited, Subject, Wait},
+};
+
+rule!("unit-failed", Systemd);
+
+fn find<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let matters =
+        |(_, unit): &Snapshot<'a>| unit.is_kubelet || case.timeline.runs_the_runtime(unit);
+    let histories =
+        case.timeline.host.units.values().filter(|history| history.last().is_some_and(matters));
+    let spells = histories.flat_map(|history| {
+        history.split_inclusive(|(_, unit)| unit.is_active() || unit.is_inactive())
+    });
+    spells.filter_map(|spell| judge(case, spell)).collect()
+}
+
+/// `spell` runs up to the snapshot in which the unit was up, or had been stopped.
+fn judge<'a>(
+    Case { timeline, graph, findings, .. }: &Case<'_, 'a>,
+    spell: &[Snapshot<'a>],
+) -> Option<Finding<'a>> {
+    let cured = spell.last().filter(|(_, unit)| unit.is_active() || unit.is_inactive());
+    let tries = &spell[..spell.len() - usize::from(cured.is_some())];
+    let starts: BTreeSet<Nanos> = tries.iter().filter_map(|(_, unit)| unit.started_ns).collect();
+    // A unit that begins again without having come up has failed in between.
+    let (_, unit) = tries
+        .iter()
+        .rfind(|(_, unit)| unit.has_failed())
+        .or(tries.last().filter(|_| starts.len() > 2))?;
+    let from_ns = starts.first().copied().unwrap_or(tries[0].0.at_ns);
+    let span = Span::new(from_ns, cured.map_or(timeline.end_ns, |(event, _)| event.at_ns));
+    // A kubelet that ran and exited is the restart loop's to report, and a failed requirement has its rule too.
+    let has_run = unit.is_kubelet
+        && timeline.runs.iter().any(|run| {
+            run.life().touches(Span::new(from_ns - PAUSE, tries[tries.len() - 1].0.at_ns))
+                && run.has_failed()
+        });
+    let is_reported = |wait: &Wait<'a>| {
+        matches!(wait.awaited, Awaited::Requirement(other) | Awaited::Unit(other) if other.name == unit.name)
+            && wait.span.touches(span)
+    };
+    if has_run
+        || (cured.is_some() && span.end_ns < timeline.start_ns.min(timeline.origin_ns()))
+        || findings.iter().flat_map(|it| &it.claims).any(|id| is_reported(&graph[*id]))
+    {
+        return None;
+    }
+    let name = &unit.name;
+    let state = match (cured, unit.has_failed()) {
+        (Some(_), _) => "failed",
+        (None, true) => "has failed",
+        (None, false) => "keeps failing",
+    };
+    let effect = match (unit.is_kubelet, cured) {
+        (true, None) => "no kubelet runs".to_owned(),
+        (false, None) => "there is no container runtime".to_owned(),
+        (_, Some(_)) => format!("it was down for {}", duration(span.len())),
+    };
+    let own = graph
+        .waits_of(Subject::Unit(name))
+        .filter(|(_, wait)| wait.span.touches(span) && !wait.awaited.only_leads_on());
+    Some(Finding {
+        severity: if cured.is_some() { Severity::of_delay(span.len()) } else { Severity::Error },
+        cause: format!("{name} {state}"),
+        summary: format!("{name} {state}, so {effect}."),
+        fix: format!("Mend what it failed on, and then run `systemctl restart {name}`."),
+        lost: Some((span.start_ns, span.end_ns)),
+        claims: own.map(|(id, _)| id).collect(),
+        holds_up: vec![if unit.is_kubelet { Link::Restart } else { Link::Runtime }],
+        ongoing: cured.is_none(),
+        evidence: spell.iter().map(|(event, _)| *event).collect(),
+        subjects: subjects([("unit", Some(name)), ("state", Some(&unit.state))]),
+        ..Finding::default()
+    })
+}

@@ -1,0 +1,127 @@
+//! The English for waits and work. Nothing reads it back.
+
+use events::{Reason, name_of, paths};
+
+use crate::{
+    text,
+    waits::{Activity, Awaited, PodStage, RuntimeTrouble},
+};
+
+/// A noun phrase that can follow "waiting for".
+pub fn awaited(awaited: &Awaited<'_>) -> String {
+    match *awaited {
+        Awaited::Kernel => "the kernel and initrd".to_owned(),
+        Awaited::UnitFiles => "systemd to load its units".to_owned(),
+        Awaited::Unit(unit) if unit.has_failed() => format!("{} to fail", unit.name),
+        Awaited::Unit(unit) if unit.is_device() => format!("{} to appear", unit.name),
+        Awaited::Unit(unit) | Awaited::Ordering(unit) => format!("{} to start", unit.name),
+        Awaited::Requirement(unit) => format!("{}, which is required and failed", unit.name),
+        Awaited::Launch(unit) => format!("{} to run the kubelet", unit.name),
+        Awaited::Restart => "the kubelet to be restarted".to_owned(),
+        Awaited::Run(_) => "the kubelet".to_owned(),
+        Awaited::Continuation => "the kubelet, which was stopped by a signal".to_owned(),
+        Awaited::Call(path) => format!("a call on {path} to return"),
+        Awaited::Lookup(server) => format!("the name server {server} to answer"),
+        Awaited::Retries(address) => format!("its retries of {address} to run out"),
+        Awaited::Runtime | Awaited::RuntimeReady(_) => {
+            "the container runtime to be ready".to_owned()
+        }
+        Awaited::RuntimeSocket(socket, _) => format!("the runtime to answer on {socket}"),
+        Awaited::SyncLoop => "the sync loop to find the runtime ready".to_owned(),
+        Awaited::NodeInformer => "the kubelet's node informer, in 10 s steps".to_owned(),
+        Awaited::Pod(pod) => format!("pod {}", pod.name),
+        Awaited::Manifest(file) => format!("{} to be written", paths::file_name(file)),
+        Awaited::Relist(dir) => format!("the next relist of {dir}"),
+        Awaited::Predecessor(pod) => format!("the earlier pod {pod} to stop"),
+        Awaited::PodFailure { pod, stage, line } => match line.reason() {
+            None | Some(Reason::Other) => {
+                format!("pod {pod} to get past an error at {}", name_of(&stage))
+            }
+            Some(reason) => format!("pod {pod} to get past {}", reason.word()),
+        },
+        Awaited::Sandbox(pod) => format!("the runtime to create the sandbox of pod {pod}"),
+        Awaited::InitContainer { pod, container } => {
+            format!("init container {container} of pod {pod} to finish")
+        }
+        Awaited::Containers(pod) => format!("the runtime to start the containers of pod {pod}"),
+        Awaited::Survival { pod, container } => {
+            format!("container {container} of pod {pod} to stay up")
+        }
+        Awaited::PodReady(pod) => format!("pod {pod} to be ready"),
+        Awaited::Registration => "the Node to be registered".to_owned(),
+        Awaited::ApiServer { url, pod, until_registered } => {
+            let server = pod.map_or_else(
+                || format!("the API server at {}", origin(url)),
+                |pod| format!("pod {pod}"),
+            );
+            format!(
+                "{server} to serve{}",
+                if until_registered { ", and answer the registration" } else { "" }
+            )
+        }
+        Awaited::ReadyCheck(Some(check)) => format!("the API server's readyz check {check}"),
+        Awaited::ReadyCheck(None) => "the API server to be ready".to_owned(),
+        Awaited::Certificate(_) => {
+            "the kubelet's certificate request (CSR) to be issued".to_owned()
+        }
+        Awaited::Acceptance(line) => match line.reason() {
+            Some(Reason::Forbidden | Reason::Unauthorized | Reason::Invalid) => {
+                "the API server to stop refusing this node"
+            }
+            _ => "the API server to be reachable by the kubelet",
+        }
+        .to_owned(),
+        Awaited::RegistrationBackOff => "the kubelet's registration back-off".to_owned(),
+        Awaited::RegistrationAnswer => "the API server to answer the registration".to_owned(),
+        Awaited::NetworkConfig(_) => "the runtime's network config (CNI)".to_owned(),
+        Awaited::NodeCache => "the kubelet's informer to see the Node (back-off)".to_owned(),
+        Awaited::StatusReport => "the kubelet's next report of its status".to_owned(),
+    }
+}
+
+/// The API server's address, from the URL that is polled.
+pub fn origin(url: &str) -> &str {
+    url.trim_end_matches("/readyz")
+}
+
+pub fn activity(activity: &Activity<'_>) -> String {
+    match *activity {
+        Activity::Loading => "loading".to_owned(),
+        Activity::SettingUp => "setting up, and connecting to the runtime".to_owned(),
+        Activity::Dying(exit) => format!("a run that {}", text::exit(exit)),
+        Activity::StartingManagers => "starting its servers and managers".to_owned(),
+        Activity::ReadingManifests => "reading manifests".to_owned(),
+        Activity::Admitting(pod) => format!("admitting pod {pod}"),
+        Activity::Preparing(pod) => format!("preparing pod {pod}"),
+        Activity::TakingOver => "taking over its pods".to_owned(),
+        Activity::Registering => "registering".to_owned(),
+        Activity::Reporting => "reporting Ready".to_owned(),
+    }
+}
+
+pub fn runtime_trouble(trouble: RuntimeTrouble) -> &'static str {
+    match trouble {
+        RuntimeTrouble::Absent => "does not exist",
+        RuntimeTrouble::Refusing => "refuses connections",
+        RuntimeTrouble::Silent => "does not answer",
+        RuntimeTrouble::NoCri => "does not serve CRI",
+        RuntimeTrouble::GivenUp => "did not answer",
+    }
+}
+
+pub fn stage_fix(stage: PodStage) -> &'static str {
+    match stage {
+        PodStage::Admission => {
+            "Check the pod's nodeSelector and requests against the node, and whether an earlier pod of that name is still stopping."
+        }
+        PodStage::Volumes => "Make each of the pod's volumes exist before the pod starts.",
+        PodStage::Network => "Put the CNI config in place, or run the pod on the host's network.",
+        PodStage::Sandbox => {
+            "Mend what the sandbox needs: the pause image, the resolv.conf, the cgroups or the CNI plugin."
+        }
+        PodStage::Image => {
+            "Load the image onto the node beforehand, or correct its name, its registry and imagePullPolicy."
+        }
+        PodStage::Containers => "Correct the container's command, mounts or security context.",
+    }
+}

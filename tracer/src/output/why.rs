@@ -1,0 +1,104 @@
+//! The short answer, for someone who has just been paged.
+
+use std::io::{self, Write};
+
+use analysis::{Analysis, finding::Finding, model::Timeline, text};
+use events::{Event, Kind};
+
+use super::{describe, summary};
+
+const LINES: usize = 24;
+const WIDTH: usize = 100;
+
+/// A paragraph of at most `most` lines.
+fn paragraph(lead: &str, text: &str, most: usize) -> Vec<String> {
+    let mut lines = text::wrap(text, WIDTH - lead.len() - 4, true);
+    if lines.len() > most {
+        lines.truncate(most);
+        lines.last_mut().into_iter().for_each(|last| last.push_str(" ..."));
+    }
+    let leads = [lead.to_owned()].into_iter().chain(std::iter::repeat(" ".repeat(lead.len())));
+    leads.zip(lines).map(|(lead, line)| lead + &line).collect()
+}
+
+/// `detail` is how many lines each part of it may take.
+fn cause(
+    number: usize,
+    finding: &Finding<'_>,
+    timeline: &Timeline<'_>,
+    detail: usize,
+) -> Vec<String> {
+    let mut lines = paragraph(
+        &format!("{number}. "),
+        &format!("[{}] {}", finding.id, finding.summary),
+        2 * detail,
+    );
+    let is_proof = |event: &&&Event| !matches!(event.kind, Kind::RecordingEnd { .. });
+    let proof = finding.evidence.iter().filter(is_proof).take(detail - 1);
+    lines.extend(proof.flat_map(|event| {
+        paragraph("   ", describe::timed(event, timeline.origin_ns()).trim_start(), 1)
+    }));
+    if finding.source.is_none() && finding.is_warning() {
+        lines.extend(paragraph("   Fix: ", &finding.fix, detail.min(2)));
+    }
+    lines
+}
+
+/// The finding that the verdict names and its effects first, and then the other warnings.
+fn causes<'f, 'a>(analysis: &'f Analysis<'a>) -> Vec<&'f Finding<'a>> {
+    let (findings, first) = (&analysis.findings, analysis.verdict.finding());
+    let follows = |index: usize| {
+        std::iter::successors(Some(index), |index| findings[*index].source)
+            .take(findings.len())
+            .any(|index| Some(index) == first)
+    };
+    let has_warnings = analysis.warnings().next().is_some();
+    let mut shown: Vec<_> = findings
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.is_warning() || (!has_warnings && (it.ongoing || it.on_path_ns > 0)))
+        .collect();
+    shown.sort_by_key(|(index, _)| !follows(*index));
+    shown.into_iter().map(|(_, finding)| finding).collect()
+}
+
+fn answer(analysis: &Analysis<'_>, room: usize) -> Vec<String> {
+    let timeline = &analysis.timeline;
+    let mut lines = paragraph("", &summary::verdict_with_flaws(analysis), 4);
+    lines.extend(paragraph("", &format!("({})", summary::about(timeline)), 1));
+    let notes = summary::caveats(analysis);
+    let notes = if notes.is_empty() {
+        Vec::new()
+    } else {
+        [vec![String::new()], paragraph("", &notes.join(" "), 3)].concat()
+    };
+    let (causes, room) = (causes(analysis), room.saturating_sub(notes.len()));
+    if causes.is_empty() {
+        lines.extend([String::new(), "No fault was found.".to_owned()]);
+    }
+    for (index, finding) in causes.iter().enumerate() {
+        let left = room.saturating_sub(lines.len() + 2);
+        let mut forms = (1..=if index == 0 { 3 } else { 2 })
+            .rev()
+            .map(|detail| cause(index + 1, finding, timeline, detail));
+        let Some(form) = forms.find(|form| form.len() <= left) else {
+            lines.push(format!(
+                "`kstrace report` has {} more.",
+                text::plural(causes.len() - index, "finding")
+            ));
+            break;
+        };
+        lines.push(String::new());
+        lines.extend(form);
+    }
+    lines.extend(notes);
+    lines
+}
+
+/// Kubelets that ran side by side share the lines.
+pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
+    let room = (LINES + 1) / analyses.len().max(1);
+    let answers = analyses.iter().map(|analysis| answer(analysis, room.saturating_sub(1)));
+    let lines = answers.collect::<Vec<_>>().join(&String::new());
+    lines.iter().take(LINES).try_for_each(|line| writeln!(out, "{line}"))
+}

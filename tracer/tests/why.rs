@@ -1,0 +1,92 @@
+//! The short answer, and the verdicts behind it.
+#![allow(clippy::unwrap_used, reason = "a failure here is the test's")]
+
+mod support;
+
+use std::path::Path;
+
+use support::*;
+
+fn why(file: &Path) -> String {
+    stdout_of(kstrace(["why"]).arg(file)).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn every_answer_fits_a_screen() {
+    for file in recordings() {
+        let answer = stdout_of(kstrace(["why"]).arg(&file));
+        let fits =
+            answer.lines().count() <= 24 && answer.lines().all(|line| line.chars().count() <= 100);
+        assert!(fits && answer.contains(" 20"), "{answer}");
+    }
+}
+
+#[test]
+fn its_json_is_the_timeline_without_the_events() {
+    let mut timeline = export(&race());
+    timeline.as_object_mut().unwrap().remove("events");
+    assert_eq!(json_of(kstrace(["why", "--json"]).arg(race())), timeline);
+}
+
+#[test]
+fn an_event_of_a_newer_kind_is_kept_and_costs_no_finding() {
+    let file = input("new-event-kind.kst");
+    let report = stdout_of(kstrace(["report"]).arg(&file));
+    assert!(
+        report.contains("manifest-missed-by-watch")
+            && report.contains("1 event is of a newer kind")
+    );
+    assert!(!report.contains("damaged"), "{report}");
+    let dir = tempfile::tempdir().unwrap();
+    assert_eq!(export(&edited(&file, dir.path(), &[]))["newer_events"], 1);
+}
+
+#[test]
+fn the_headline_follows_an_outage_and_the_recovery() {
+    let mut timeline = export(&input("runtime-outage.kst"));
+    assert!(
+        why(&input("runtime-outage.kst"))
+            .starts_with("Recovered. Not Ready for 70.8 s, because the runtime's")
+    );
+    timeline["events"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|event| event["at_ns"].as_i64() < Some(490_000_000_000));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, timeline.to_string()).unwrap();
+    assert!(why(file.path()).starts_with("Not Ready for the last"), "{}", why(file.path()));
+}
+
+#[test]
+fn a_failed_unit_is_named_though_no_kubelet_ran() {
+    assert!(why(&input("kubelet-dead.kst")).contains("kubelet.service has failed"));
+}
+
+#[test]
+fn the_time_that_the_verdict_names_is_on_the_path() {
+    let timeline = export(&recording("csr-pending.kst"));
+    let last = list(&timeline, "critical_path").last().unwrap();
+    assert_eq!(
+        (&last["awaited"]["kind"], &last["finding"]),
+        (&"certificate".into(), &"registration-slow".into())
+    );
+    assert_eq!(timeline["findings"][0]["on_path_ns"], timeline["findings"][0]["lost_ns"]);
+}
+
+#[test]
+fn check_fails_a_start_that_never_finished_or_was_cut() {
+    let failure = |file: &Path| {
+        let output = kstrace(["check", "--budget", "exec=1h"]).arg(file).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert!(failure(&recording("informer-wait-1.21.2.kst")).contains("never finished"));
+    let mut timeline = export(&race());
+    let end = events(&timeline, "recording_end")[0].clone();
+    let loss = serde_json::json!({"id": end["id"].as_u64().unwrap() - 1, "at_ns": end["at_ns"], "source": "recorder",
+        "kind": "loss", "cause": "it reached --max-size", "count": 9, "since_ns": timeline["runs"][0]["milestones"]["exec"]});
+    timeline["events"].as_array_mut().unwrap().push(loss);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, timeline.to_string()).unwrap();
+    assert!(failure(file.path()).contains("ran out of room"));
+}
