@@ -19,7 +19,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.instance }} did not finish starting. Run `sudo kstrace report` on it."
+          summary: "{{ $labels.instance }} did not finish starting. Run `sudo kstrace why` on it."
       - alert: NodeStartDelayed
         expr: >
           sum without (severity) (kstrace_finding_lost_seconds{severity!="info"}) > 15

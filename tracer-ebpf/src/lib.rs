@@ -13,6 +13,10 @@ pub const MAX_PROCESSES: u32 = 256;
 pub const MAX_NAMES: u32 = 16;
 /// Processes whose names are kept after their exit.
 pub const MAX_EXITED: u32 = 1024;
+/// Programs of other processes that can be running at once.
+pub const MAX_COMMANDS: u32 = 2048;
+pub const COMMAND_BYTES: usize = 512;
+pub const CGROUP_BYTES: usize = 96;
 pub const PATH_BYTES: usize = 4096;
 /// Where a symlink's target starts in [`Call::data`]; its own path comes first.
 pub const TARGET_OFFSET: usize = PATH_BYTES / 2;
@@ -40,6 +44,8 @@ pub mod kind {
     pub const HOSTNAME_SET: u16 = 14;
     pub const HOSTNAME_FILE_OPEN: u16 = 15;
     pub const CLOCK_SET: u16 = 16;
+    pub const COMMAND: u16 = 17;
+    pub const COMMAND_EXIT: u16 = 18;
 }
 
 /// What a wanted name stands for.
@@ -127,6 +133,23 @@ wire_structs! {
         pub hostname: [u8; HOSTNAME_BYTES],
     }
 
+    /// The exec of a process that is not traced, or its exit. In the ring, an exec's arguments follow.
+    pub struct CommandHead {
+        pub kind: u16,
+        pub quality: u16,
+        pub data_len: u32,
+        pub at_ns: u64,
+        pub pid: u32,
+        /// In the initial pid namespace.
+        pub parent_pid: u32,
+        /// As `wait` reports it.
+        pub exit_status: u32,
+        pub padding: u32,
+        pub comm: [u8; 16],
+        /// The last part of its cgroup's path.
+        pub cgroup: [u8; CGROUP_BYTES],
+    }
+
     /// Byte offsets of kernel fields, from BTF: Rust has no CO-RE.
     pub struct Offsets {
         pub task_mm: u32,
@@ -138,6 +161,11 @@ wire_structs! {
         pub task_real_parent: u32,
         pub task_comm: u32,
         pub task_cred: u32,
+        pub task_tgid: u32,
+        pub task_cgroups: u32,
+        pub css_set_cgroup: u32,
+        pub cgroup_node: u32,
+        pub node_name: u32,
         pub mm_arg_start: u32,
         pub mm_arg_end: u32,
         pub nsproxy_uts: u32,

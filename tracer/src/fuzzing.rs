@@ -44,6 +44,26 @@ pub fn log_line(bytes: &[u8]) {
     fields.for_each(|value| assert!(!value.contains(char::is_control), "{value:?}"));
 }
 
+pub fn scrubber(bytes: &[u8]) {
+    const SECRET: &str = "planted value";
+    let (text, mut scrubber) = (text_of(bytes), events::scrub::Scrubber::default());
+    scrubber.learn_secret(SECRET);
+    let text = format!("{text}{SECRET}{text}");
+    for scrubbed in [scrubber.scrub(&text), scrubber.scrub_command([&*text])] {
+        assert!(
+            scrubbed.chars().count() <= events::scrub::MAX_CHARS
+                && !scrubbed.contains(char::is_control)
+        );
+        assert!(!scrubbed.contains(SECRET) || text.matches("planted").count() > 1);
+    }
+    decode::quote::Quoter::new(events::Party::Kubelet).quote(
+        &log::Line::parse(&text),
+        None,
+        0,
+        &scrubber,
+    );
+}
+
 pub fn readyz_body(bytes: &[u8]) {
     assert!(parse_checks(bytes).len() <= bytes.split(|byte| *byte == b'\n').count());
 }

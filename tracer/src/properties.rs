@@ -161,6 +161,6 @@ proptest! {
 
     #[test]
     fn no_text_breaks_a_parser(text in r#"(E0102 15:04:05.250000 1 a.go:1\] |\{"msg":|\[[+-]\]|--token|["=\\ \n\x00]|command failed|.){0,30}"#) {
-        [fuzzing::log_line, fuzzing::readyz_body, fuzzing::flags, fuzzing::recording].iter().for_each(|parse| parse(text.as_bytes()));
+        [fuzzing::log_line, fuzzing::readyz_body, fuzzing::flags, fuzzing::scrubber, fuzzing::recording].iter().for_each(|parse| parse(text.as_bytes()));
     }
 }

@@ -4,7 +4,11 @@
 
 mod support;
 
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 use support::*;
@@ -34,7 +38,11 @@ fn each_recording_shows_what_its_scenario_did() {
             case.display()
         );
         for line in expectations.lines().chain(["sound"]) {
-            if let Err(found) = check(&timeline, &line.split_whitespace().collect::<Vec<_>>()) {
+            let outcome = match line.split_whitespace().collect::<Vec<_>>().as_slice() {
+                ["why", phrases @ ..] => why_says(&case.with_extension("kst"), phrases),
+                words => check(&timeline, words),
+            };
+            if let Err(found) = outcome {
                 failures.push(format!("{}: expected `{line}`, but found {found}", case.display()));
             }
         }
@@ -50,6 +58,14 @@ fn require(holds: bool, found: impl std::fmt::Debug) -> Outcome {
 
 fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Each word is a choice of phrases, as `a|b+c`, of which one must be in the short answer.
+fn why_says(file: &Path, phrases: &[&str]) -> Outcome {
+    let answer = stdout_of(kstrace(["why"]).arg(file));
+    let flowing = answer.split_whitespace().collect::<Vec<_>>().join("+");
+    let is_said = |choice: &&str| choice.split('|').any(|phrase| flowing.contains(phrase));
+    require(phrases.iter().all(is_said) && answer.lines().count() <= 24, &answer)
 }
 
 fn check(timeline: &Value, words: &[&str]) -> Outcome {

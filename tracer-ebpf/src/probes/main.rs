@@ -4,6 +4,7 @@
 #![cfg_attr(target_arch = "bpf", no_std, no_main)]
 
 mod call;
+mod command;
 mod maps;
 mod process;
 mod syscalls;

@@ -5,7 +5,8 @@ use aya_ebpf::{
     maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf},
 };
 use tracer_ebpf::{
-    Call, MAX_EXITED, MAX_NAMES, MAX_PROCESSES, MAX_THREADS, Names, RING_BYTES, Settings, lost,
+    Call, MAX_COMMANDS, MAX_EXITED, MAX_NAMES, MAX_PROCESSES, MAX_THREADS, Names, RING_BYTES,
+    Settings, lost,
 };
 
 #[map]
@@ -19,6 +20,10 @@ pub static WANTED: HashMap<[u8; 16], u8> = HashMap::with_max_entries(MAX_NAMES, 
 /// fanotify gives only the pid of a file's writer, and a `cp` is gone before that is read.
 #[map]
 pub static EXITED: LruHashMap<u32, Names> = LruHashMap::with_max_entries(MAX_EXITED, 0);
+
+/// The processes whose exec was reported as a command, and whose exit therefore is.
+#[map]
+pub static COMMANDS: LruHashMap<u32, u8> = LruHashMap::with_max_entries(MAX_COMMANDS, 0);
 
 /// Keyed by process id, as kstrace's pid namespace numbers it.
 #[map]

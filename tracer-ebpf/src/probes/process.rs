@@ -16,6 +16,7 @@ use aya_log_ebpf::warn;
 use tracer_ebpf::{ARGS_BYTES, HOSTNAME_BYTES, Names, ProcessHead, kind, lost, quality, wanted};
 
 use crate::{
+    command,
     maps::{CALLS, EVENTS, EXITED, TRACED, WANTED, count_loss},
     task::{self, Kernel, offset},
 };
@@ -74,12 +75,6 @@ fn describe(head: &mut ProcessHead, kind: u16, pid: u32) {
 }
 
 #[inline(always)]
-fn argument_range() -> (u64, u64) {
-    let mm = Kernel::current_task().follow(offset!(task_mm));
-    (mm.read(offset!(mm_arg_start)), mm.read(offset!(mm_arg_end)))
-}
-
-#[inline(always)]
 fn names() -> Names {
     let mut names = Names { comm: [0; 16], parent_comm: [0; 16] };
     let parent = Kernel::current_task().follow(offset!(task_real_parent));
@@ -108,7 +103,10 @@ fn process_exec(context: RawTracePointContext) -> u32 {
     if TRACED.get_ptr(pid).is_some() {
         // A thread that execs takes its leader's id, and its old one never exits.
         let _ = CALLS.remove(context.arg::<u32>(1));
-    } else if pid == 0 || !has_wanted_name() {
+    } else if pid == 0 {
+        return 0;
+    } else if !has_wanted_name() {
+        command::began(pid);
         return 0;
     } else if TRACED.insert(pid, 1, 0).is_err() {
         warn!(&context, "process {} is not traced: too many have its name", pid);
@@ -117,7 +115,7 @@ fn process_exec(context: RawTracePointContext) -> u32 {
     }
     // The arguments are taken here because a kubelet that crashes is gone in milliseconds.
     report::<ARGS_BYTES>(kind::EXEC, pid, |record| {
-        let (start, end) = argument_range();
+        let (start, end) = task::argument_range();
         let mut length = end.wrapping_sub(start);
         if length >= ARGS_BYTES as u64 {
             record.head.quality = quality::TRUNCATED;
@@ -145,6 +143,7 @@ fn process_exit(_context: RawTracePointContext) -> u32 {
     if TRACED.get_ptr(pid).is_none() {
         if task::thread_id() == task::host_pid() {
             let _ = EXITED.insert(pid, names(), 0);
+            command::ended(pid);
         }
         return 0;
     }
@@ -156,10 +155,7 @@ fn process_exit(_context: RawTracePointContext) -> u32 {
         return 0;
     }
     report::<0>(kind::EXIT, pid, |record| {
-        record.head.exit_status = match signal.read(offset!(signal_group_exit_code)) {
-            0 => task.read(offset!(task_exit_code)),
-            status => status,
-        };
+        record.head.exit_status = task::exit_status();
     });
     0
 }
@@ -169,7 +165,7 @@ fn process_exit(_context: RawTracePointContext) -> u32 {
 pub fn report_actor(kind: u16) {
     report::<FIRST_ARGUMENT_BYTES>(kind, task::visible_pid(), |record| {
         // `comm` holds 15 characters, which is too few for systemd-hostnamed.
-        let (start, _) = argument_range();
+        let (start, _) = task::argument_range();
         let buffer = record.data.as_mut_ptr().cast();
         // SAFETY: the helper checks the source, and the length is the buffer's.
         unsafe { bpf_probe_read_user_str(buffer, FIRST_ARGUMENT_BYTES as u32, start as *const _) };

@@ -110,3 +110,19 @@ pub fn is_privileged() -> bool {
     capabilities & (1 << CAP_SYS_ADMIN) != 0
         && user_namespace.read::<u32>(offset!(user_namespace_level)) == 0
 }
+
+#[inline(always)]
+pub fn argument_range() -> (u64, u64) {
+    let mm = Kernel::current_task().follow(offset!(task_mm));
+    (mm.read(offset!(mm_arg_start)), mm.read(offset!(mm_arg_end)))
+}
+
+/// As `wait` will report it.
+#[inline(always)]
+pub fn exit_status() -> u32 {
+    let task = Kernel::current_task();
+    match task.follow(offset!(task_signal)).read(offset!(signal_group_exit_code)) {
+        0 => task.read(offset!(task_exit_code)),
+        status => status,
+    }
+}

@@ -11,11 +11,7 @@ use crate::{boots, live::source::targets};
 
 /// Tells why a Kubernetes node was slow to start, or never did.
 #[derive(Parser)]
-#[command(
-    name = "kstrace",
-    version,
-    after_help = "Start with `sudo kstrace attach`, and then start the kubelet."
-)]
+#[command(name = "kstrace", version, after_help = "Start with `sudo kstrace why` on the node.")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -24,13 +20,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Say in a few lines why a node was slow to start, or never did
-    Why {
-        /// A recording, or a timeline JSON
-        file: PathBuf,
-        /// Print the timeline JSON, without its events
-        #[arg(long)]
-        json: bool,
-    },
+    Why(Why),
     /// Watch the kubelet live, and print the report on leaving
     Attach {
         /// Keep a recording too; a name that ends in .json gets the timeline JSON instead
@@ -50,7 +40,12 @@ pub enum Command {
     /// Explore a recording in the TUI
     View(FileOrLatest),
     /// Print the verdict, findings and timeline of a recording
-    Report(FileOrLatest),
+    Report {
+        #[command(flatten)]
+        file: FileOrLatest,
+        #[command(flatten)]
+        privacy: Privacy,
+    },
     /// Convert a recording to JSON, HTML, Perfetto, Prometheus or OTLP
     Export(Export),
     /// Show what changed from one boot to another
@@ -107,6 +102,28 @@ pub enum Command {
 }
 
 #[derive(Args)]
+pub struct Why {
+    /// A recording, or a timeline JSON [default: this node, now]
+    #[arg(value_name = "PATH")]
+    pub file: Option<PathBuf>,
+    /// Print the timeline JSON, without its events
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub privacy: Privacy,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Privacy {
+    /// Replace node names, addresses, and the names of pods and namespaces
+    #[arg(long)]
+    pub redact: bool,
+    /// Keep no text from logs or command lines
+    #[arg(long)]
+    pub no_quotes: bool,
+}
+
+#[derive(Args)]
 pub struct FileOrLatest {
     /// A recording, or a timeline JSON [default: the latest boot's]
     file: Option<PathBuf>,
@@ -153,6 +170,9 @@ pub struct Capture {
     /// Send nothing with the kubelet's credentials, and do not watch the Node
     #[arg(long)]
     pub no_api: bool,
+    /// Keep no text from logs or command lines
+    #[arg(long)]
+    pub no_quotes: bool,
     /// Stop at this milestone of a run, such as node_ready, or at pod/NAME's start; exit 1 if it never comes
     #[arg(long, value_name = "MILESTONE")]
     pub until: Option<Milestone>,
@@ -183,9 +203,11 @@ pub struct Export {
     /// Write here instead of to standard output
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// Replace node names, addresses, and the names of pods and namespaces
-    #[arg(long)]
-    pub redact: bool,
+    #[command(flatten)]
+    pub privacy: Privacy,
+    /// With --format otlp, let the findings carry text from logs and command lines
+    #[arg(long, conflicts_with = "no_quotes")]
+    pub otlp_quotes: bool,
     /// With --format otlp, send the trace to this OTLP/HTTP endpoint [default: from OTEL_EXPORTER_OTLP_*, unless -o is given]
     #[arg(long, value_name = "URL", value_parser = values::url)]
     pub otlp_endpoint: Option<String>,

@@ -47,6 +47,7 @@ fn start(
         probes,
         kubelet_log,
         no_api,
+        no_quotes,
         until,
         timeout,
         duration,
@@ -69,7 +70,15 @@ fn start(
     let mut stopper = Stopper::new(until)?;
     let session = Session::start(
         Options {
-            choices: Choices { targets: targets.into(), manifest_dir, probes, kubelet_log, no_api },
+            choices: Choices {
+                targets: targets.into(),
+                manifest_dir,
+                probes,
+                kubelet_log,
+                no_api,
+                is_brief: false,
+            },
+            no_quotes,
             output,
             force,
             max_size,

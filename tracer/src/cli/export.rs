@@ -9,13 +9,12 @@ use analysis::Analysis;
 use anyhow::{Result, ensure};
 
 use super::{
-    args::{Export, Format},
+    args::{Export, Format, Privacy},
     console, replay,
 };
 use crate::{
     live::session::output_file,
     output::{collector::Collector, html, json, otlp, perfetto, prometheus, summary},
-    redact,
 };
 
 pub fn run(export: &Export) -> Result<()> {
@@ -32,15 +31,12 @@ pub fn run(export: &Export) -> Result<()> {
         "a Perfetto trace is binary; name a file with -o, or redirect it"
     );
 
-    let mut trace = replay::load(&export.file)?;
+    let trace = replay::load(&export.file)?;
     for flaw in summary::flaws(&trace) {
         console::say(&format!("{} is {flaw}", export.file.display()));
     }
-    if export.redact {
-        let redacted = redact::redact(&trace)?;
-        redacted.caveat.into_iter().for_each(console::say);
-        trace = redacted.trace;
-    }
+    let no_quotes = export.privacy.no_quotes || (*format == Format::Otlp && !export.otlp_quotes);
+    let trace = replay::protect(trace, &Privacy { no_quotes, ..export.privacy })?;
     let analyses = Analysis::each(&trace, None);
     let is_protobuf =
         path.and_then(Path::extension).is_some_and(|end| end == "pb" || end == "binpb");

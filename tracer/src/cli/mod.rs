@@ -15,6 +15,7 @@ mod replay;
 mod service;
 mod stop;
 mod values;
+mod why;
 
 use std::process::ExitCode;
 
@@ -39,11 +40,11 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<u8> {
     match command {
-        Command::Why { file, json } => replay::why(&file, json).map(|()| 0),
+        Command::Why(why) => why::run(&why).map(|()| 0),
         Command::Attach { output, capture } => capture::attach(output, capture),
         Command::Record { output, capture } => capture::record(output, capture),
         Command::View(file) => replay::view(&file.path()?).map(|()| 0),
-        Command::Report(file) => replay::report(&file.path()?).map(|()| 0),
+        Command::Report { file, privacy } => replay::report(&file.path()?, &privacy).map(|()| 0),
         Command::Export(export) => export::run(&export).map(|()| 0),
         Command::Diff { a, b, json } => compare::diff(&a, &b, json).map(|()| 0),
         Command::Check(gate) => compare::check(&gate),

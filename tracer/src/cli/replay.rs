@@ -10,12 +10,8 @@ use analysis::Analysis;
 use anyhow::{Context, Result, anyhow, ensure};
 use events::recording::{self, Trace};
 
-use super::{console, feed::Feed, stop::Stopper};
-use crate::{
-    live::session::Live,
-    output::{json, report, why},
-    tui,
-};
+use super::{args::Privacy, console, feed::Feed, stop::Stopper};
+use crate::{live::session::Live, output::report, tui};
 
 pub fn load(path: &Path) -> Result<Trace> {
     let name = path.display();
@@ -36,13 +32,19 @@ pub fn view(path: &Path) -> Result<()> {
         .context("cannot use the terminal")
 }
 
-pub fn report(path: &Path) -> Result<()> {
-    let trace = load(path)?;
-    console::print(|out| report::write(out, &Analysis::each(&trace, None)))
+pub fn protect(mut trace: Trace, privacy: &Privacy) -> Result<Trace> {
+    if privacy.no_quotes {
+        trace.drop_quotes();
+    }
+    if !privacy.redact {
+        return Ok(trace);
+    }
+    let redacted = crate::redact::redact(&trace)?;
+    redacted.caveat.into_iter().for_each(console::say);
+    Ok(redacted.trace)
 }
 
-pub fn why(path: &Path, as_json: bool) -> Result<()> {
-    let trace = load(path)?;
-    let write = if as_json { json::write_without_events } else { why::write };
-    console::print(|out| write(out, &Analysis::each(&trace, None)))
+pub fn report(path: &Path, privacy: &Privacy) -> Result<()> {
+    let trace = protect(load(path)?, privacy)?;
+    console::print(|out| report::write(out, &Analysis::each(&trace, None)))
 }

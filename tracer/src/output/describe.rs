@@ -3,7 +3,8 @@
 use analysis::text::{self, count, duration, offset, outcome, plural};
 use events::{
     Answer, Basis, Condition, EndpointState, Event, FileCall, FileState, Kind, LogLine,
-    ManifestChange, NodeObject, PathQuality, SocketCall, Unit, name_of,
+    ManifestChange, NodeObject, Obstacle, Party, PathQuality, Quote, SocketCall, Stall, Unit,
+    name_of,
 };
 
 pub fn answer(state: &EndpointState) -> String {
@@ -120,6 +121,43 @@ fn file_state(file: &FileState) -> String {
     }
 }
 
+fn party(party: &Party) -> String {
+    match party {
+        Party::Kubelet => "the kubelet".to_owned(),
+        Party::Kernel => "the kernel".to_owned(),
+        Party::Unit(name) => name.clone(),
+        Party::Container(id) => format!("container {id}"),
+    }
+}
+
+pub fn repeats(quote: &Quote) -> String {
+    if quote.count > 1 {
+        format!(" ({} times or more)", count(quote.count.into()))
+    } else {
+        String::new()
+    }
+}
+
+fn stall(event: &Event, stall: &Stall) -> String {
+    let parts = [
+        ("running", stall.running_ns),
+        ("runnable", stall.runnable_ns),
+        ("throttled", stall.throttled_ns),
+        ("stolen", stall.stolen_ns),
+        ("I/O", stall.io_ns),
+        ("memory", stall.memory_ns),
+    ];
+    let known = parts.into_iter().filter_map(|(name, span)| {
+        Some(format!("{name} {}", duration(span.filter(|span| *span > 0)?)))
+    });
+    let whose = stall.party.as_ref().map_or("the node".to_owned(), party);
+    format!(
+        "{whose}, in {}: {}",
+        duration(event.at_ns - stall.since_ns),
+        known.collect::<Vec<_>>().join(", ")
+    )
+}
+
 pub fn event(event: &Event) -> String {
     let pid = event.pid.unwrap_or_default();
     let what = match &event.kind {
@@ -230,6 +268,47 @@ pub fn event(event: &Event) -> String {
             network.addresses.join(" ")
         ),
         Kind::Holders(found) => format!("holders of {}: {}", found.resource, text::holders(found)),
+        Kind::Quote(quote) => {
+            format!("{} said: {}{}", party(&quote.party), &*quote.text, repeats(quote))
+        }
+        Kind::Command(command) => {
+            let end = command.exit.zip(command.ended_ns).map(|(exit, at_ns)| {
+                format!(", which {} after {}", text::exit(exit), duration(at_ns - event.at_ns))
+            });
+            format!(
+                "{} ran {}{}",
+                command.unit,
+                analysis::explain::ran::name(command),
+                end.unwrap_or_default()
+            )
+        }
+        Kind::Blocked(blocked) => {
+            let on = match &blocked.on {
+                Obstacle::Peer { address, .. } => address,
+                Obstacle::File { path, .. } => path,
+                Obstacle::Kernel { function } => function,
+            };
+            format!(
+                "{} (pid {pid}) of {} waited on {on} for {}",
+                blocked.comm,
+                party(&blocked.party),
+                duration(blocked.held_ns)
+            )
+        }
+        Kind::Stall(it) => stall(event, it),
+        Kind::Supply(supply) => format!(
+            "{} of {}: {} of {} free",
+            name_of(&supply.resource),
+            supply.place,
+            count(supply.free),
+            count(supply.total)
+        ),
+        Kind::Hidden(hidden) => format!(
+            "a mount on {} hides {} from {}",
+            hidden.mount_point,
+            hidden.path,
+            party(&hidden.party)
+        ),
         Kind::Cpu { busy_ns, .. } => format!("the kubelet used {} of CPU", duration(*busy_ns)),
         Kind::Stopped => format!("pid {pid} was stopped by a signal"),
         Kind::Continued => format!("pid {pid} was continued"),

@@ -170,12 +170,14 @@ exported! {
         node: KubeletId,
         id: &'a str,
         severity: Severity,
-        summary: &'a str,
+        summary: Cow<'a, str>,
         fix: &'a str,
         /// How much sooner the next step could have come; null when it is no delay.
         lost_ns: Option<Nanos>,
         /// The length of the segments that it claims.
         on_path_ns: Nanos,
+        /// The lines that state the cause, scrubbed.
+        quotes: Vec<Quote<'a>>,
         evidence: Vec<EventId>,
         /// The id of the finding that led to this one.
         caused_by: Option<&'a str>,
@@ -183,6 +185,14 @@ exported! {
         /// It rests on state that was read after the fact.
         rebuilt: bool,
         subjects: &'a BTreeMap<&'static str, String>,
+    }
+
+    #[schemars(rename = "FindingQuote")]
+    struct Quote<'a> {
+        from: String,
+        text: &'a str,
+        count: u32,
+        event: EventId,
     }
 
     struct Loss<'a> {
@@ -273,7 +283,7 @@ fn write_document(
         document.runs.extend(timeline.runs.iter().map(|each| run(node, each)));
         document.pods.extend(timeline.pods.iter().map(|each| pod(node, first_run, each)));
         document.probes.extend(timeline.endpoints.iter().map(|each| probe(node, each)));
-        document.findings.extend(findings.iter().map(|each| Finding { node, ..finding(each) }));
+        document.findings.extend(findings.iter().map(|each| quoted_finding(timeline, each)));
         document.unjudged.extend(unjudged.iter().map(|(id, reason)| Unjudged { node, id, reason }));
     }
     let mut out = io::BufWriter::new(out);
@@ -366,13 +376,40 @@ fn segments<'a>(analysis: &'a Analysis<'a>, path: &'a [path::Segment<'a>]) -> Ve
     path.iter().map(segment).collect()
 }
 
+fn quoted_finding<'a>(
+    timeline: &model::Timeline<'_>,
+    each: &'a finding::Finding<'_>,
+) -> Finding<'a> {
+    let quote = |(event, quote): &(&events::Event, &'a events::Quote)| {
+        let from = timeline.name_of(&quote.party);
+        Quote {
+            from: from.trim_start_matches("the ").to_owned(),
+            text: &quote.text,
+            count: quote.count,
+            event: event.id,
+        }
+    };
+    // A script that shows only the summary still shows the cause.
+    let said = summary::quotes(each, timeline).into_iter().next().filter(|_| each.is_open);
+    let summary = said.map_or(each.summary.as_str().into(), |said| {
+        format!("{} From {said}.", each.summary).into()
+    });
+    Finding {
+        node: timeline.node,
+        summary,
+        quotes: each.quotes.iter().map(quote).collect(),
+        ..finding(each)
+    }
+}
+
 pub fn finding<'a>(finding: &'a finding::Finding<'_>) -> Finding<'a> {
     Finding {
         node: 0,
         rebuilt: finding.rebuilt,
         id: finding.id,
         severity: finding.severity,
-        summary: &finding.summary,
+        summary: finding.summary.as_str().into(),
+        quotes: Vec::new(),
         fix: &finding.fix,
         lost_ns: finding.lost_ns(),
         on_path_ns: finding.on_path_ns,

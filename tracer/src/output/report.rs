@@ -93,6 +93,7 @@ fn write_finding(
 ) -> io::Result<()> {
     page.line(2, &summary::finding_title(finding))?;
     page.paragraph(4, &finding.summary)?;
+    summary::quotes(finding, timeline).iter().try_for_each(|quote| page.paragraph(6, quote))?;
     page.paragraph(4, &format!("Fix: {}", finding.fix))?;
     page.abridged(LIST_ENDS, &finding.evidence, |page, event| {
         page.line(4, &describe::timed(event, timeline.origin_ns()))

@@ -9,7 +9,7 @@ use analysis::{
     path::{CriticalPath, Segment, SegmentKind},
     text::{self, count, duration, offset, plural},
 };
-use events::{Nanos, SECOND, Settings, name_of};
+use events::{Event, Nanos, Quote, SECOND, Settings, name_of};
 use serde::Serialize;
 
 pub use analysis::summary::*;
@@ -179,4 +179,17 @@ pub fn caveats(analysis: &Analysis<'_>) -> Vec<String> {
     let lost = (lost > 0)
         .then(|| format!("{} events were lost, so a finding may be missing.", count(lost)));
     lost.into_iter().chain(newer_events(timeline.trace)).collect()
+}
+
+/// Each of a finding's quotes, after whose it is.
+pub fn quotes(finding: &Finding<'_>, timeline: &Timeline<'_>) -> Vec<String> {
+    let line = |(_, quote): &(&Event, &Quote)| {
+        format!(
+            "{}: \"{}\"{}",
+            timeline.name_of(&quote.party),
+            &*quote.text,
+            super::describe::repeats(quote)
+        )
+    };
+    finding.quotes.iter().map(line).collect()
 }

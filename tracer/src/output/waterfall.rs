@@ -2,14 +2,16 @@
 
 use analysis::{
     Analysis,
+    explain::ran,
     finding::Severity,
+    limits::WARNING_DELAY,
     model::{Endpoint, Pod, PodStep, Run, RunStep, Timeline},
     path::{Content, Segment, SegmentKind},
     text::{self, offset},
     verdict,
     waits::Awaited,
 };
-use events::{Answer, Event, Nanos, SECOND};
+use events::{Answer, Event, Exit, Nanos, SECOND};
 
 use super::{describe, summary};
 
@@ -144,6 +146,38 @@ fn unit_row<'a>(segment: &Segment<'a>, analysis: &Analysis<'a>) -> Option<Row<'a
     })
 }
 
+/// The programs that took a slow unit its time.
+pub fn command_rows<'a>(segment: &Segment<'a>, timeline: &Timeline<'a>) -> Vec<Row<'a>> {
+    const MOST_ROWS: usize = 12;
+    let Content::Wait(Awaited::Unit(unit) | Awaited::Requirement(unit) | Awaited::Launch(unit)) =
+        segment.content
+    else {
+        return Vec::new();
+    };
+    let life = |each: &ran::Ran<'a>| ran::life(timeline, *each).within(segment.span());
+    let mut commands = ran::during(timeline, &unit.name, segment.span());
+    commands.retain(|each| segment.duration_ns() >= WARNING_DELAY && life(each).len() >= SECOND);
+    commands.sort_by_key(|each| std::cmp::Reverse(life(each).len()));
+    commands.truncate(MOST_ROWS);
+    commands.sort_by_key(|(event, _)| event.at_ns);
+    let row = |each @ (event, command): &ran::Ran<'a>| {
+        let tone = if command.exit.and_then(Exit::is_failure) == Some(true) {
+            Tone::Failing
+        } else {
+            Tone::Working
+        };
+        Row {
+            label: command.program.clone(),
+            nested: true,
+            spans: vec![Span { start_ns: life(each).start_ns, end_ns: life(each).end_ns, tone }],
+            note: text::duration(life(each).len()),
+            detail: describe::event(event),
+            evidence: vec![event],
+        }
+    };
+    commands.iter().map(row).collect()
+}
+
 fn is_lost(segment: &Segment<'_>, analysis: &Analysis<'_>) -> bool {
     segment.finding.is_some_and(|index| analysis.findings[index].is_warning())
 }
@@ -262,7 +296,10 @@ pub fn startup<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
     }
     rows.extend(outage_row(analysis));
     let long = analysis.path.segments.iter().filter(|segment| segment.duration_ns() >= SECOND / 2);
-    rows.extend(long.filter_map(|segment| unit_row(segment, analysis)));
+    for segment in long {
+        rows.extend(unit_row(segment, analysis));
+        rows.extend(command_rows(segment, timeline));
+    }
     for (index, run) in timeline.runs.iter().enumerate() {
         rows.push(run_row(run, timeline.origin_ns()));
         // A pod that an earlier run's rows show needs no second row.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use analysis::{Analysis, finding::Finding, model::Timeline, text};
+use analysis::{Analysis, finding::Finding, limits::WARNING_DELAY, model::Timeline, text};
 use events::{Event, Kind};
 
 use super::{describe, summary};
@@ -31,9 +31,14 @@ fn cause(
     let mut lines = paragraph(
         &format!("{number}. "),
         &format!("[{}] {}", finding.id, finding.summary),
-        2 * detail,
+        3 * detail,
     );
-    let is_proof = |event: &&&Event| !matches!(event.kind, Kind::RecordingEnd { .. });
+    for quote in summary::quotes(finding, timeline).iter().take(detail) {
+        lines.extend(paragraph("   > ", quote, detail + 2));
+    }
+    let is_proof = |event: &&&Event| {
+        !matches!(event.kind, Kind::RecordingEnd { .. }) && finding.quotes.is_empty()
+    };
     let proof = finding.evidence.iter().filter(is_proof).take(detail - 1);
     lines.extend(proof.flat_map(|event| {
         paragraph("   ", describe::timed(event, timeline.origin_ns()).trim_start(), 1)
@@ -56,7 +61,11 @@ fn causes<'f, 'a>(analysis: &'f Analysis<'a>) -> Vec<&'f Finding<'a>> {
     let mut shown: Vec<_> = findings
         .iter()
         .enumerate()
-        .filter(|(_, it)| it.is_warning() || (!has_warnings && (it.ongoing || it.on_path_ns > 0)))
+        .filter(|(_, it)| {
+            it.is_warning()
+                || (!has_warnings
+                    && (it.ongoing || it.on_path_ns > 0 || it.lost_ns() >= Some(WARNING_DELAY)))
+        })
         .collect();
     shown.sort_by_key(|(index, _)| !follows(*index));
     shown.into_iter().map(|(_, finding)| finding).collect()
@@ -77,7 +86,7 @@ fn answer(analysis: &Analysis<'_>, room: usize) -> Vec<String> {
         lines.extend([String::new(), "No fault was found.".to_owned()]);
     }
     for (index, finding) in causes.iter().enumerate() {
-        let left = room.saturating_sub(lines.len() + 2);
+        let left = room.saturating_sub(lines.len() + 1 + usize::from(index + 1 < causes.len()));
         let mut forms = (1..=if index == 0 { 3 } else { 2 })
             .rev()
             .map(|detail| cause(index + 1, finding, timeline, detail));

@@ -30,6 +30,7 @@ const FIXED_FIELDS: &[&str] = &[
     "role",
     "source",
     "state",
+    "tone",
     "topic",
     "type",
     "via",
@@ -64,6 +65,10 @@ impl Rewriter {
 }
 
 fn replaced(trace: &Trace, reach: Reach) -> Result<Trace> {
+    // Free text can name anything of a site's, and no list of names would be whole.
+    let mut trace = trace.clone();
+    trace.drop_quotes();
+    let trace = &trace;
     let mut rewriter = Rewriter {
         names: Names::in_trace(trace, reach).replacer()?,
         addresses: Addresses::default(),

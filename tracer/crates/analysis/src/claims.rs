@@ -2,7 +2,7 @@
 
 use crate::{
     finding::{Finding, Link},
-    path::{Content, Segment},
+    path::{Content, Segment, SegmentKind},
     waits::{Awaited, Graph},
 };
 
@@ -39,7 +39,8 @@ pub fn claimant(
         finding.is_warning()
             && covers(finding)
             && links.any(|link| {
-                segment.content == Content::Silence
+                (*link == Link::Resources && segment.kind() == SegmentKind::Work)
+                    || segment.content == Content::Silence
                     || segment.chain.iter().any(|id| is_held(&graph[*id].awaited, link))
             })
     };

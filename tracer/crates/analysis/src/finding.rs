@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use events::{Event, Nanos, PodDefinition, Reason, Span, vocabulary};
+use events::{Event, Nanos, Party, PodDefinition, Quote, Reason, Span, Topic, vocabulary};
 
 use crate::{
     limits::WARNING_DELAY,
@@ -38,6 +38,10 @@ pub enum Link {
     ApiServerReady,
     /// The kubelet's being run again.
     Restart,
+    /// Whatever the kubelet computes, and any slow step that lacked the same.
+    Resources,
+    /// Anything that writes a file or starts a process.
+    Storage,
     Certificates,
     Runtime,
     /// The kubelet's staying up, where it would exit for this reason.
@@ -51,6 +55,25 @@ impl Link {
             .chain(pod.component.clone().map(Self::Component))
             .collect()
     }
+}
+
+/// Someone who can tell more about a finding, and the time to ask about.
+#[derive(Clone, PartialEq)]
+pub struct Lead {
+    pub party: Party,
+    pub span: Span,
+    pub focus: Focus,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Focus {
+    /// It died at the end of the span.
+    LastWords,
+    /// The kubelet's lines about the pod whose `NAMESPACE/NAME` starts so.
+    Pod(String),
+    Topic(Topic),
+    /// It was slow, or never got there.
+    Delay,
 }
 
 #[derive(Default)]
@@ -82,6 +105,11 @@ pub struct Finding<'a> {
     /// It rests on state that was read after the fact.
     pub rebuilt: bool,
     pub evidence: Vec<&'a Event>,
+    /// Whom to ask about it, besides those whom its waits point to.
+    pub leads: Vec<Lead>,
+    /// The rule knows what happened, and not why. What the leads tell then completes its cause.
+    pub is_open: bool,
+    pub quotes: Vec<(&'a Event, &'a Quote)>,
     pub caused_by: Option<&'static str>,
     pub subjects: BTreeMap<&'static str, String>,
 }

@@ -81,7 +81,14 @@ fn why(cause: Cause, path: &CriticalPath<'_>, findings: &[Finding<'_>]) -> Strin
         Cause::OnPath(index) if findings[index].on_path_ns >= SECOND => {
             format!(
                 "{} were lost because {}",
-                duration(findings[index].on_path_ns),
+                duration(
+                    findings[index].on_path_ns.min(
+                        findings[index]
+                            .lost_ns()
+                            .filter(|_| findings[index].stopped_ns > 0)
+                            .unwrap_or(Nanos::MAX)
+                    )
+                ),
                 findings[index].cause
             )
         }

@@ -2,6 +2,7 @@
 
 mod claims;
 pub mod compare;
+pub mod explain;
 pub mod finding;
 mod headline;
 pub mod limits;
@@ -59,6 +60,7 @@ impl<'a> Analysis<'a> {
         let mut path = CriticalPath::of(&timeline, &graph);
         let mut findings = order::arrange(rules::find(&timeline, &graph, &path));
         claims::assign(&graph, &mut findings, &mut path.segments);
+        explain::complete_all(&timeline, &graph, &mut findings);
         let verdict = Verdict::of(&timeline, &path, &findings);
         let headline = headline::of(&verdict, &timeline, &path, &findings);
         let unjudged = rules::unjudged(&timeline, &findings);

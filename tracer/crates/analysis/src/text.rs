@@ -120,7 +120,7 @@ pub fn renamer(event: &Event, rename: &Rename) -> String {
 
 /// The largest holders, with how much each has when that is more than one.
 pub fn holders(holders: &Holders) -> String {
-    let each = holders.holders.iter().map(|Holder { comm, pid, count }| match count {
+    let each = holders.holders.iter().map(|Holder { comm, pid, count, .. }| match count {
         1 => format!("{comm} (pid {pid})"),
         _ => format!("{comm} ({}, pid {pid})", self::count(*count)),
     });
@@ -132,6 +132,28 @@ pub fn date(unix_seconds: i64) -> String {
     const YEAR_10000: i64 = 253_402_300_800;
     let since_1970 = std::time::Duration::from_secs(unix_seconds.clamp(0, YEAR_10000 - 1) as u64);
     humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + since_1970).to_string()
+}
+
+/// A clause as a sentence. A name keeps its case, so only a leading word of kstrace's own is raised.
+pub fn sentence(clause: &str) -> String {
+    let is_own = ["the ", "its ", "pod ", "within ", "container "]
+        .iter()
+        .any(|word| clause.starts_with(word));
+    if is_own {
+        format!("{}{}.", clause[..1].to_uppercase(), &clause[1..])
+    } else {
+        format!("{clause}.")
+    }
+}
+
+pub fn bytes(count: u64) -> String {
+    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+    match units.into_iter().find(|(shift, _)| count >> shift > 0) {
+        Some((shift, unit)) => {
+            format!("{:.1} {unit}", count as f64 / (1_u64 << shift) as f64).replace(".0 ", " ")
+        }
+        None => format!("{count} B"),
+    }
 }
 
 #[cfg(test)]

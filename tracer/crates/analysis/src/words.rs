@@ -17,6 +17,7 @@ pub fn awaited(awaited: &Awaited<'_>) -> String {
         Awaited::Unit(unit) | Awaited::Ordering(unit) => format!("{} to start", unit.name),
         Awaited::Requirement(unit) => format!("{}, which is required and failed", unit.name),
         Awaited::Launch(unit) => format!("{} to run the kubelet", unit.name),
+        Awaited::Starter(unit) => format!("{} to start the kubelet", unit.name),
         Awaited::Restart => "the kubelet to be restarted".to_owned(),
         Awaited::Run(_) => "the kubelet".to_owned(),
         Awaited::Continuation => "the kubelet, which was stopped by a signal".to_owned(),

@@ -70,6 +70,22 @@ pub fn load(root: &Root, file: &str) -> Result<Kubeconfig, String> {
     })
 }
 
+/// Every user's secrets, for the scrubber alone.
+pub fn credentials(root: &Root, file: &str) -> Vec<String> {
+    let Some(config) = root.read(file).ok().and_then(|bytes| yaml::parse(file, &bytes).ok()) else {
+        return Vec::new();
+    };
+    let users = config.root.list("users").iter();
+    let secrets = users.flat_map(|user| {
+        let plugin = user.list("user.exec.env").iter().map(|variable| variable.text("value"));
+        ["user.token", "user.password", "user.client-key-data"]
+            .map(|field| user.text(field))
+            .into_iter()
+            .chain(plugin)
+    });
+    secrets.flatten().map(str::to_owned).collect()
+}
+
 fn without_userinfo(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("https", url));
     let authority_end = rest.find('/').unwrap_or(rest.len());

@@ -74,6 +74,51 @@ pub const UNITS: &[&str] = &[
     "snap.microk8s.daemon-kubelite.service",
 ];
 
+/// The tags of a kubelet's lines in the system's log.
+pub const LOG_TAGS: &[&str] =
+    &["kubelet", "hyperkube", "kubenswrapper", "kubelet.sh", "k3s", "microk8s.daemon-kubelite"];
+
+/// Each runtime's unit, a word of its socket's path, and its config.
+pub const RUNTIMES: &[(&str, &str, &str)] = &[
+    ("containerd.service", "/run/containerd/", "/etc/containerd/config.toml"),
+    ("crio.service", "crio", "/etc/crio/crio.conf"),
+    ("cri-docker.service", "cri-dockerd", "/etc/docker/daemon.json"),
+];
+
+/// Units that run a site's own scripts on a new cloud node, and those scripts.
+pub const LAUNCHERS: &[(&str, &[&str])] = &[
+    (
+        "cloud-final.service",
+        &[
+            "/var/lib/cloud/instance/user-data.txt",
+            "/var/lib/cloud/instance/scripts/runcmd",
+            "/var/lib/cloud/instance/scripts/part-001",
+        ],
+    ),
+    ("nodeadm-run.service", &[]),
+    ("kube-node-configuration.service", &[]),
+    ("google-startup-scripts.service", &[]),
+];
+/// Where cloud-init keeps what the site's scripts print.
+pub const CLOUD_INIT_OUTPUT: &str = "/var/log/cloud-init-output.log";
+
+/// Whether a script or a command line is about starting a kubelet.
+pub fn names_a_kubelet(text: &str) -> bool {
+    ["kubelet", "kubeadm", "k3s", "rke2", "k0s", "nodeadm", "/etc/eks/bootstrap.sh"]
+        .iter()
+        .any(|word| text.contains(word))
+}
+
+/// Whether these arguments ask systemd to start a kubelet's unit.
+pub fn starts_a_kubelet(program: &str, words: &[&str]) -> bool {
+    let is_unit = |word: &&str| {
+        UNITS.iter().any(|unit| unit == word || unit.strip_suffix(".service") == Some(word))
+    };
+    program == "systemctl"
+        && words.iter().any(is_unit)
+        && words.iter().any(|word| matches!(*word, "start" | "restart" | "--now"))
+}
+
 /// Where a launcher keeps the log of a kubelet with such a kubeconfig, from the kubeconfig's
 /// directory. RKE2 reads the kubelet's output through a pipe.
 const LOGS: &[(&str, &str)] = &[("/agent/kubelet.kubeconfig", "logs/kubelet.log")];

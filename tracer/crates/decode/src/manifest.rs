@@ -11,6 +11,8 @@ pub struct Manifest {
     pub pod: Option<PodDefinition>,
     pub endpoints: Vec<PodEndpoint>,
     pub problems: Vec<Problem>,
+    /// Each name and value of its containers' environments, for the scrubber alone.
+    pub environment: Vec<(String, String)>,
 }
 
 /// The HTTP probe of one container in a pod on the host's network.
@@ -41,13 +43,23 @@ pub fn parse(file: &str, bytes: &[u8]) -> Manifest {
     let (root, mut problems) = schema::read(file, bytes, &schema::POD);
     problems.extend(root.iter().flat_map(|root| schema::validate_pod(file, root)));
     problems.truncate(schema::MAX_PROBLEMS);
+    let environment = root.iter().flat_map(environment).collect();
     let Some(root) =
         root.filter(|_| problems.iter().all(|problem| problem.effect != Effect::Refused))
     else {
-        return Manifest { problems, ..Manifest::default() };
+        return Manifest { problems, environment, ..Manifest::default() };
     };
     let pod = definition(&root);
-    Manifest { endpoints: endpoints(&root, &pod), pod: Some(pod), problems }
+    Manifest { endpoints: endpoints(&root, &pod), pod: Some(pod), problems, environment }
+}
+
+fn environment(root: &Item) -> impl Iterator<Item = (String, String)> {
+    let containers =
+        ["spec.containers", "spec.initContainers"].into_iter().flat_map(|list| root.list(list));
+    let variables = containers.flat_map(|container| container.list("env"));
+    variables.filter_map(|it| {
+        Some((it.text("name").unwrap_or_default().to_owned(), it.text("value")?.to_owned()))
+    })
 }
 
 /// By the program that it runs, or failing that by its names.

@@ -48,6 +48,16 @@ impl Event {
             Kind::Unit(unit) => bound_present([&mut unit.started_ns, &mut unit.ended_ns]),
             Kind::Cpu { since_ns, busy_ns } => bound([since_ns, busy_ns]),
             Kind::Loss(loss) => bound([&mut loss.since_ns]),
+            Kind::Quote(quote) => bound([&mut quote.since_ns]),
+            Kind::Command(command) => bound_present([&mut command.ended_ns]),
+            Kind::Blocked(blocked) => {
+                bound([&mut blocked.since_ns]);
+                bound_span(&mut blocked.held_ns);
+            }
+            Kind::Stall(stall) => {
+                bound([&mut stall.since_ns]);
+                stall.spans().into_iter().flatten().for_each(bound_span);
+            }
             _ => {}
         }
     }

@@ -48,6 +48,11 @@ vocabulary! {
         pub state: ContainerState,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub exit_code: Option<i32>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub oom_killed: bool,
+        /// In bytes, for one that has exited.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub memory_limit: Option<u64>,
     }
 
     #[derive(Copy, Eq, PartialOrd, Ord)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Nanos, is_default, vocabulary};
+use crate::{Exit, Party, Scrubbed};
 
 vocabulary! {
     /// The program behind an event's `pid`.
@@ -40,6 +41,37 @@ vocabulary! {
         pub ended_ns: Option<Nanos>,
         pub after: Vec<String>,
         pub requires: Vec<String>,
+        /// It runs a script that names the kubelet, or is a known launcher of it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub may_start_kubelet: bool,
+        /// How its last try ended, if that was badly.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub failure: Option<UnitFailure>,
+        /// Why nothing starts it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub idle: Option<Idle>,
+    }
+
+    pub struct UnitFailure {
+        /// systemd's `Result`, such as `exit-code`, `timeout` or `oom-kill`.
+        pub result: String,
+        pub restarts: u32,
+        /// The setting whose command failed, such as `ExecStartPre`.
+        pub step: Option<String>,
+        /// That command. Absent with `--no-quotes`.
+        pub line: Option<Scrubbed>,
+        pub exit: Option<Exit>,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Idle {
+        Masked,
+        Disabled,
+        /// A `Condition` or an `Assert` of it does not hold.
+        Skipped,
+        /// systemd refuses its file.
+        Invalid,
     }
 
     /// The names that a unit file or an environment file passes to the kubelet, with their lines.
@@ -73,6 +105,7 @@ vocabulary! {
         ServingCertificate,
         ResolvConf,
         Cni,
+        RuntimeConfig,
     }
 
     pub struct Certificate {
@@ -124,6 +157,8 @@ vocabulary! {
         /// Its process that holds the most.
         pub pid: u32,
         pub count: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub party: Option<Party>,
     }
 }
 

@@ -9,10 +9,12 @@ mod cluster;
 mod health;
 mod host;
 mod log;
+mod party;
 pub mod paths;
 mod process;
 mod reason;
 pub mod recording;
+pub mod scrub;
 mod settings;
 mod span;
 
@@ -20,7 +22,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    call::*, cluster::*, health::*, host::*, log::*, process::*, reason::*, settings::*, span::*,
+    call::*, cluster::*, health::*, host::*, log::*, party::*, process::*, reason::*,
+    scrub::Scrubbed, settings::*, span::*,
 };
 
 /// Nanoseconds on the boot clock, or a span of them.
@@ -92,6 +95,9 @@ vocabulary! {
         Mounts,
         Network,
         Inquiry,
+        Journal,
+        Threads,
+        Pressure,
         Recorder,
     }
 
@@ -154,6 +160,12 @@ vocabulary! {
         Swap { devices: Vec<String> },
         Network(Box<Network>),
         Holders(Box<Holders>),
+        Quote(Box<Quote>),
+        Command(Box<Command>),
+        Blocked(Box<Blocked>),
+        Stall(Box<Stall>),
+        Supply(Box<Supply>),
+        Hidden(Box<Hidden>),
         /// The CPU time that the kubelet used between `since_ns` and `at_ns`.
         Cpu { since_ns: Nanos, busy_ns: Nanos },
         /// A signal has stopped the kubelet.
@@ -243,6 +255,17 @@ impl Event {
                         | Kind::HostnameSet(_)
                         | Kind::ClockSet(_)
                 ))
+    }
+
+    /// Takes out what came from a log or a command line. Says whether anything is left.
+    pub fn drop_quotes(&mut self) -> bool {
+        match &mut self.kind {
+            Kind::Quote(_) => return false,
+            Kind::Command(command) => command.line = None,
+            Kind::Unit(unit) => unit.failure.iter_mut().for_each(|failure| failure.line = None),
+            _ => {}
+        }
+        true
     }
 
     pub fn file_call(&self) -> Option<&FileCall> {

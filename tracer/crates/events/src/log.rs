@@ -1,4 +1,4 @@
-//! Lines of the kubelet's log, as fields. Its text can hold secrets, and is never kept.
+//! Lines of the kubelet's log, as fields. Their text is kept only as a quote.
 
 use std::collections::BTreeMap;
 
@@ -40,6 +40,8 @@ vocabulary! {
         PodFailed,
         /// The error with which the kubelet exits.
         Fatal,
+        /// The kernel has killed a process for memory.
+        OomKill,
     }
 }
 

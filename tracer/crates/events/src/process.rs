@@ -48,3 +48,11 @@ vocabulary! {
         Procfs,
     }
 }
+
+impl Exit {
+    /// Whether it ended with an error of its own, and was not asked to; `None` if that is not known.
+    pub fn is_failure(self) -> Option<bool> {
+        let was_asked = |signal| [libc::SIGTERM, libc::SIGINT, libc::SIGHUP].contains(&signal);
+        self.exit_code.map(|code| code != 0).or(self.signal.map(|signal| !was_asked(signal)))
+    }
+}

@@ -56,6 +56,12 @@ pub struct BootRecorder {
     /// Send nothing with the kubelet's credentials, and do not watch the Node
     #[arg(long)]
     no_api: bool,
+    /// Keep no text from logs or command lines
+    #[arg(long)]
+    no_quotes: bool,
+    /// Let the OTLP trace carry text from logs and command lines
+    #[arg(long, conflicts_with = "no_quotes")]
+    otlp_quotes: bool,
     /// At the end, write metrics to this file for node_exporter's textfile collector
     #[arg(long, value_name = "FILE")]
     prometheus: Option<PathBuf>,
@@ -76,7 +82,14 @@ impl BootRecorder {
             format!("--linger={}", duration(self.linger)),
             format!("--timeout={}", duration(self.timeout)),
         ];
-        arguments.extend(self.no_api.then(|| "--no-api".to_owned()));
+        let switches = [
+            ("--no-api", self.no_api),
+            ("--no-quotes", self.no_quotes),
+            ("--otlp-quotes", self.otlp_quotes),
+        ];
+        arguments.extend(
+            switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned()),
+        );
         arguments
             .extend(self.prometheus.iter().map(|file| format!("--prometheus={}", file.display())));
         arguments.extend(self.otlp_endpoint.iter().map(|url| format!("--otlp-endpoint={url}")));

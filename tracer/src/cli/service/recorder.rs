@@ -44,7 +44,7 @@ fn announce(verdict: &str) {
         .open("/dev/console");
     let _ = console.and_then(|mut console| {
         console.write_all(
-            format!("\r\nkstrace: {} See `kstrace report`.\r\n", printable(verdict)).as_bytes(),
+            format!("\r\nkstrace: {} See `kstrace why`.\r\n", printable(verdict)).as_bytes(),
         )
     });
 }
@@ -129,6 +129,7 @@ pub fn run(recorder: &BootRecorder) -> Result<()> {
             no_api: recorder.no_api,
             ..Choices::default()
         },
+        no_quotes: recorder.no_quotes,
         output: Some(path.clone()),
         max_size: recorder.max_size,
         ..Options::default()
@@ -143,7 +144,7 @@ pub fn run(recorder: &BootRecorder) -> Result<()> {
     live.update(|_| {});
 
     // The file has the polling too, which the critical path uses.
-    let trace = replay::load(&path).ok().filter(|trace| trace.complete).unwrap_or(live.trace);
+    let mut trace = replay::load(&path).ok().filter(|trace| trace.complete).unwrap_or(live.trace);
     let analyses = Analysis::each(&trace, None);
     for analysis in &analyses {
         console::say(&analysis.headline);
@@ -159,6 +160,11 @@ pub fn run(recorder: &BootRecorder) -> Result<()> {
     let published = recorder.prometheus.iter().try_for_each(|file| {
         output_file::publish(file, true, |out| prometheus::write(out, &analyses))
     });
+    drop(analyses);
+    if !recorder.otlp_quotes {
+        trace.drop_quotes();
+    }
+    let analyses = Analysis::each(&trace, None);
     let sent = Collector::configured(recorder.otlp_endpoint.as_deref()).and_then(|collector| {
         collector
             .into_iter()

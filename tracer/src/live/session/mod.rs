@@ -5,7 +5,11 @@ pub mod output_file;
 mod recorder;
 mod sources;
 
-use std::{path::PathBuf, sync::mpsc, thread::JoinHandle};
+use std::{
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    thread::JoinHandle,
+};
 
 use anyhow::{Context, Result};
 use events::{Kind, Loss, Nanos, Source, recording::Header};
@@ -15,7 +19,7 @@ use self::{
     recorder::{Recorder, RecordingFile},
     sources::Sources,
 };
-use super::source::Choices;
+use super::source::{Choices, Outlet};
 use crate::live::source::{
     Backlog, Message, clock,
     kernel::{self, preflight},
@@ -32,6 +36,7 @@ const NO_THREAD: &str = "cannot start a thread";
 pub struct Options {
     pub choices: Choices,
     pub output: Option<PathBuf>,
+    pub no_quotes: bool,
     pub force: bool,
     pub max_size: u64,
 }
@@ -93,7 +98,13 @@ impl Session {
         let (sender, receiver) = mpsc::sync_channel(QUEUE_MESSAGES);
         let backlog = Backlog::default();
         let header = header();
-        let sources = Sources::new(sender, backlog.clone(), header.clock.boot_ns);
+        let sources = Sources::new(Outlet {
+            sender,
+            backlog: backlog.clone(),
+            began_ns: header.clock.boot_ns,
+            scrubber: Arc::default(),
+            keeps_quotes: !options.no_quotes,
+        });
         let (roster, new_nodes) = Roster::new();
         let (first_found, sink) = (watch::Sender::new(None), sources.sink(Source::Kernel));
         let (attached, exited) = match kernel::Probes::load() {
@@ -154,6 +165,11 @@ impl Session {
         ));
     }
 
+    /// Whether a source is still reading what happened before the recording.
+    pub fn is_catching_up(&self) -> bool {
+        self.sources.pending.any()
+    }
+
     /// Whether the recording ended by itself: at its size limit, or on an error.
     pub fn has_ended(&self) -> bool {
         self.recorder.is_finished()
@@ -162,7 +178,7 @@ impl Session {
     pub fn finish(self, reason: &str) -> Finished {
         self.sources.stop();
         // It fails only if the recorder has ended already.
-        let _ = self.sources.sender.send(Message::Finish { reason: reason.to_owned() });
+        let _ = self.sources.outlet.sender.send(Message::Finish { reason: reason.to_owned() });
         let summary = self.recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Finished { summary, attached: self.attached.ok() }
     }

@@ -7,24 +7,28 @@ use std::{
     time::{Duration, Instant},
 };
 
-use events::{KubeletId, Nanos, Source, name_of};
+use events::{KubeletId, Source, name_of};
 use tokio::sync::watch;
 
 use crate::live::source::{
-    self, Backlog, Choices, Message, Observer, Sink, Wiring,
+    self, Choices, Observer, Outlet, Pending, Sink, Wiring,
     api::ApiSource,
+    attention::Attention,
     cri::CriSource,
     discovery::{self, KubeletContext},
     files::FileSource,
     health::HealthSource,
     inquiry::InquirySource,
+    journal::JournalSource,
     kernel::Exited,
     log::LogSource,
     manifests::ManifestSource,
     mounts::MountSource,
     network::NetworkSource,
+    pressure::PressureSource,
     roster::Feeds,
     systemd::SystemdSource,
+    threads::ThreadSource,
     vitals::ProcessSource,
 };
 
@@ -46,6 +50,9 @@ const SOURCES: &[Start] = &[
     start::<MountSource>,
     start::<NetworkSource>,
     start::<InquirySource>,
+    start::<JournalSource>,
+    start::<ThreadSource>,
+    start::<PressureSource>,
 ];
 
 fn start<O: Observer + 'static>(group: &Group<'_>, wiring: Wiring) -> io::Result<()> {
@@ -54,9 +61,9 @@ fn start<O: Observer + 'static>(group: &Group<'_>, wiring: Wiring) -> io::Result
 
 #[derive(Clone)]
 pub struct Sources {
-    pub sender: mpsc::SyncSender<Message>,
-    backlog: Backlog,
-    began_ns: Nanos,
+    pub outlet: Outlet,
+    /// How many looks into the past are under way.
+    pub pending: Pending,
     stop: watch::Sender<()>,
     threads: Arc<Mutex<Vec<JoinHandle<()>>>>,
 }
@@ -87,8 +94,13 @@ impl Group<'_> {
 }
 
 impl Sources {
-    pub fn new(sender: mpsc::SyncSender<Message>, backlog: Backlog, began_ns: Nanos) -> Self {
-        Self { sender, backlog, began_ns, stop: watch::Sender::new(()), threads: Arc::default() }
+    pub fn new(outlet: Outlet) -> Self {
+        Self {
+            outlet,
+            pending: Pending::default(),
+            stop: watch::Sender::new(()),
+            threads: Arc::default(),
+        }
     }
 
     /// For a source that belongs to no one node.
@@ -97,7 +109,7 @@ impl Sources {
     }
 
     fn sink_of(&self, source: Source, node: KubeletId, starting: mpsc::Sender<()>) -> Sink {
-        Sink::new(source, node, self.began_ns, self.sender.clone(), self.backlog.clone(), starting)
+        Sink::new(source, node, self.outlet.clone(), starting)
     }
 
     pub fn spawn<F: Future<Output = ()>>(
@@ -137,6 +149,8 @@ impl Sources {
             listens,
             questions: Arc::new(questions.into()),
             exited,
+            attention: Attention::new(choices.is_brief),
+            pending: self.pending.clone(),
             pod_endpoints: watch::Sender::default(),
             logged_name: watch::Sender::default(),
             cni_dir: watch::Sender::default(),

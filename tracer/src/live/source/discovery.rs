@@ -18,7 +18,7 @@ use events::{Kind, Nanos, Process, SECOND, Settings, paths};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::sync::watch;
 
-use super::{Sink, clock, procfs};
+use super::{Sink, clock, procfs, secrets};
 
 pub const NO_KUBELET: &str = "no kubelet has run yet";
 /// How long after a kubelet's exec the sources look often.
@@ -64,6 +64,11 @@ pub struct KubeletContext {
 }
 
 pub type ContextWatch = watch::Receiver<Option<Arc<KubeletContext>>>;
+
+/// The node's files: as its kubelet sees them, or until there is one as kstrace does.
+pub fn root(contexts: &ContextWatch) -> Arc<Root> {
+    contexts.borrow().as_ref().map(|context| context.root.clone()).unwrap_or_default()
+}
 
 /// The current node, once there is one. Until then the source says that there is none.
 pub async fn current(nodes: &mut ContextWatch, sink: &Sink) -> Arc<KubeletContext> {
@@ -146,6 +151,8 @@ pub async fn run(
                 );
                 recorded = current;
                 if let Ok(node) = found {
+                    secrets::learn_process(&mut sink.scrubber(), kubelet.pid);
+                    secrets::learn_kubelet(&mut sink.scrubber(), &node.root, &settings);
                     nodes.send_replace(Some(Arc::new(KubeletContext { settings, ..node })));
                     return Ok(());
                 }

@@ -8,8 +8,8 @@ use std::{
 
 use events::{Holder, Holders, INOTIFY_INSTANCES, port_resource, text_of};
 
-use super::sockets;
-use crate::live::source::procfs;
+use super::cgroup;
+use crate::live::source::{procfs, sockets};
 
 const NAMED_HOLDERS: usize = 5;
 const INOTIFY_LINK: &str = "anon_inode:inotify";
@@ -22,7 +22,11 @@ fn tally(resource: String, limit: Option<u64>, count: impl Fn(u32) -> u64) -> Ho
     let mut programs: BTreeMap<String, Holder> = BTreeMap::new();
     for (count, pid) in &counts {
         let comm = text_of(&procfs::comm(*pid).unwrap_or_default()).into_owned();
-        programs.entry(comm.clone()).or_insert(Holder { comm, pid: *pid, count: 0 }).count += count;
+        let party = || cgroup::party_of(&procfs::cgroup(*pid)?);
+        programs
+            .entry(comm.clone())
+            .or_insert_with(|| Holder { comm, pid: *pid, count: 0, party: party() })
+            .count += count;
     }
     let mut holders: Vec<Holder> = programs.into_values().collect();
     holders.sort_by_key(|holder| (std::cmp::Reverse(holder.count), std::cmp::Reverse(holder.pid)));

@@ -1,8 +1,8 @@
 //! Reads the journal through the node's own `journalctl`, which always understands that node's files.
 
-use std::{fs::File, io, ops::ControlFlow, os::fd::AsFd, process::Stdio, sync::Arc};
+use std::{fs::File, io, ops::ControlFlow, os::fd::AsFd, process::Stdio};
 
-use events::Nanos;
+use events::{Nanos, text_of};
 use rustix::{
     process::{Signal, set_parent_process_death_signal},
     thread::{LinkNameSpaceType, move_into_link_name_space},
@@ -13,7 +13,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{Lines, MAX_LINE_BYTES, RETRY, Reader, history};
+use super::lines::{Lines, MAX_LINE_BYTES};
 use crate::live::source::{clock, discovery::KubeletContext};
 
 /// A message that is not text arrives as a list of numbers, four times as long.
@@ -33,13 +33,33 @@ pub struct Entry {
     pub pid: String,
     #[serde(rename = "SYSLOG_IDENTIFIER")]
     pub identifier: Option<String>,
+    #[serde(rename = "_SYSTEMD_UNIT")]
+    own_unit: Option<String>,
+    /// On what systemd writes about a unit.
+    #[serde(rename = "UNIT")]
+    about_unit: Option<String>,
+    #[serde(rename = "_CMDLINE")]
+    command_line: Option<Message>,
 }
 
 #[derive(Deserialize)]
+#[serde(from = "Field")]
+struct Message(String);
+
+#[derive(Deserialize)]
 #[serde(untagged)]
-enum Message {
+enum Field {
     Text(String),
     Bytes(Vec<u8>),
+}
+
+impl From<Field> for Message {
+    fn from(field: Field) -> Self {
+        Self(match field {
+            Field::Text(text) => text,
+            Field::Bytes(bytes) => text_of(&bytes).into_owned(),
+        })
+    }
 }
 
 impl Entry {
@@ -47,19 +67,27 @@ impl Entry {
         clock::from_monotonic_us(self.monotonic_us.parse().unwrap_or_default())
     }
 
-    pub fn message(&self) -> &[u8] {
-        match &self.message {
-            Message::Text(text) => text.as_bytes(),
-            Message::Bytes(bytes) => bytes,
-        }
+    pub fn unix_ns(&self) -> Nanos {
+        self.unix_us.parse::<Nanos>().unwrap_or_default().saturating_mul(1000)
     }
 
-    pub fn give_to(&self, reader: &Reader) {
-        let unix_ns = self.unix_us.parse::<Nanos>().unwrap_or_default().saturating_mul(1000);
-        reader.line(self.message(), self.at_ns(), Some(unix_ns));
+    pub fn message(&self) -> &str {
+        &self.message.0
+    }
+
+    pub fn decoded(&self) -> decode::journal::Entry<'_> {
+        decode::journal::Entry {
+            at_ns: self.at_ns(),
+            pid: self.pid.parse().ok(),
+            identifier: self.identifier.as_deref().unwrap_or_default(),
+            unit: self.about_unit.as_deref().or(self.own_unit.as_deref()),
+            command_line: self.command_line.as_ref().map_or("", |line| &line.0),
+            message: self.message(),
+        }
     }
 }
 
+#[derive(Default)]
 pub struct Journal {
     /// The kubelet's mount namespace, when that has a journal and is not kstrace's.
     mounts: Option<File>,
@@ -70,7 +98,7 @@ pub struct Journal {
 pub struct Query(Child);
 
 impl Journal {
-    fn of(node: &KubeletContext) -> Self {
+    pub fn of(node: &KubeletContext) -> Self {
         let kubelet = &node.kubelet;
         let has_own = !kubelet.shares_mounts() && node.root.find("/run/systemd/journal").is_ok();
         let mounts =
@@ -79,7 +107,7 @@ impl Journal {
         Self { mounts, own: format!("_PID={pid}") }
     }
 
-    pub fn query(&self, arguments: &[&str]) -> io::Result<Query> {
+    pub fn query(&self, arguments: &[impl AsRef<std::ffi::OsStr>]) -> io::Result<Query> {
         let mut command = Command::new("journalctl");
         command
             .args([
@@ -87,7 +115,7 @@ impl Journal {
                 "--all",
                 "--quiet",
                 "--output=json",
-                "--output-fields=MESSAGE,_PID,SYSLOG_IDENTIFIER",
+                "--output-fields=MESSAGE,_PID,SYSLOG_IDENTIFIER,_SYSTEMD_UNIT,UNIT,_CMDLINE",
             ])
             .args(arguments);
         command
@@ -130,36 +158,9 @@ impl Query {
     }
 }
 
-pub async fn follow(reader: Reader, node: Arc<KubeletContext>) {
-    let journal = Journal::of(&node);
-    let mut position = "--lines=all".to_owned();
-    if node.kubelet.started_ns < reader.sink.began_ns() {
-        position = history::rebuild(&journal, &reader, &node.kubelet)
-            .await
-            .unwrap_or_else(|_| "--lines=0".to_owned());
-    }
-    let mut pause = RETRY;
-    loop {
-        let read = async {
-            let query = journal.query(&["--follow", &position, &journal.own])?;
-            reader.sink.status(Ok(()));
-            let each = |entry: Entry| {
-                entry.give_to(&reader);
-                position = format!("--after-cursor={}", entry.cursor);
-                ControlFlow::Continue(())
-            };
-            query.read(each).await
-        };
-        let reason = match read.await {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                "journalctl is not installed; if the kubelet's log is in a file, pass --kubelet-log"
-                    .to_owned()
-            }
-            Err(error) => format!("cannot run journalctl: {error}"),
-            Ok(_) => "journalctl ended; the journal may not be there yet".to_owned(),
-        };
-        reader.sink.status(Err(reason));
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(60 * RETRY);
-    }
+/// What the units wrote, and what systemd wrote about them.
+pub fn unit_matches<'u>(units: impl IntoIterator<Item = &'u str> + Clone) -> Vec<String> {
+    let of =
+        |field: &'static str| units.clone().into_iter().map(move |unit| format!("{field}={unit}"));
+    of("_SYSTEMD_UNIT").chain(["+".to_owned()]).chain(of("UNIT")).collect()
 }

@@ -2,24 +2,35 @@
 //! stalls no other.
 
 pub mod api;
+pub mod attention;
+mod cgroup;
 pub mod clock;
 pub mod cri;
 pub mod discovery;
 pub mod files;
 pub mod health;
+mod holders;
 pub mod inquiry;
+pub mod journal;
+mod journalctl;
 pub mod kernel;
+mod lines;
 pub mod log;
 pub mod manifests;
 pub mod mounts;
 pub mod network;
 mod observer;
+pub mod pressure;
 pub mod procfs;
 pub mod roster;
 pub mod scan;
+mod secrets;
 mod sink;
+mod sockets;
 pub mod systemd;
+mod tail;
 pub mod targets;
+pub mod threads;
 pub mod vitals;
 mod wake;
 
@@ -28,8 +39,8 @@ use std::{io, thread::JoinHandle};
 use tokio::sync::watch;
 
 pub use self::{
-    observer::{Choices, Observer, Wiring},
-    sink::{Backlog, Message, Sink},
+    observer::{Choices, Observer, Pending, Wiring},
+    sink::{Backlog, Message, Outlet, Sink},
 };
 
 /// Runs a source until it ends or `stop` changes.

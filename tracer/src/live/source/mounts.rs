@@ -2,17 +2,22 @@
 //! It reads only mount tables, which a dead mount cannot hang.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::{self, Read},
     time::Duration,
 };
 
-use events::{Kind, Mount, Source, paths, text_of};
+use decode::layout;
+use events::{Hidden, Kind, Mount, Party, Source, paths, text_of};
 use tokio::io::Interest;
 
 use super::{
-    Observer, Sink, Wiring, changed, clock,
-    discovery::{self, ContextWatch, Kubelet},
+    Observer, Sink, Wiring,
+    attention::Attention,
+    cgroup, changed, clock,
+    discovery::{self, ContextWatch, Kubelet, KubeletContext},
+    procfs,
     wake::Wake,
 };
 
@@ -77,6 +82,26 @@ impl Table {
         Self(text.lines().filter_map(entry).collect())
     }
 
+    /// Those that were not there before, but for the mounts that each pod and each session brings.
+    fn added_to<'t>(&'t self, before: &'t Self) -> impl Iterator<Item = &'t Entry> {
+        let is_routine = |point: &str| {
+            ["/run/", "/proc/", "/sys/", "/dev/"].iter().any(|dir| point.starts_with(dir))
+                || point.contains("/pods/")
+        };
+        let is_old = |new: &Entry| {
+            before.0.is_empty()
+                || before.0.iter().any(|old| old.id == new.id && old.point == new.point)
+        };
+        let moves_nothing = |new: &Entry| {
+            before
+                .serving(&new.point)
+                .is_some_and(|(_, old)| old.location == format!("{}{}", new.numbers, new.root))
+        };
+        self.0
+            .iter()
+            .filter(move |new| !is_routine(&new.point) && !is_old(new) && !moves_nothing(new))
+    }
+
     /// The mount that a path leads to, and its id. One nearer the root hides a deeper sibling.
     pub fn serving(&self, path: &str) -> Option<(u32, Mount)> {
         let on_path: Vec<&Entry> =
@@ -105,6 +130,47 @@ impl Table {
     }
 }
 
+/// Looks for a file below each new mount that the runtime or a late party has open on another one.
+fn report_hidden<'t>(
+    sink: &Sink,
+    node: &KubeletContext,
+    attention: &Attention,
+    added: impl Iterator<Item = &'t Entry>,
+) {
+    for mount in added {
+        let runtimes = layout::RUNTIMES
+            .iter()
+            .map(|(unit, ..)| (Party::Unit((*unit).to_owned()), format!("/system.slice/{unit}")));
+        for (party, cgroup) in runtimes.chain(attention.cgroups()).collect::<BTreeMap<_, _>>() {
+            let is_hidden = |pid: u32, fd: &str, path: &str| {
+                let info =
+                    || fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}")).unwrap_or_default();
+                let mount_id = || {
+                    info()
+                        .lines()
+                        .find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse::<u32>().ok())
+                };
+                paths::below(&mount.point, path).is_some()
+                    && mount_id().is_some_and(|id| id != mount.id)
+            };
+            let pids = cgroup::pids(&node.root, &cgroup).into_iter().filter(|pid| {
+                procfs::namespace(pid, "mnt").ok() == Some(node.kubelet.mount_namespace)
+            });
+            let found = pids.into_iter().find_map(|pid| {
+                procfs::descriptors(pid).find(|(fd, path)| is_hidden(pid, fd, path))
+            });
+            if let Some((_, path)) = found {
+                sink.emit(Kind::Hidden(Box::new(Hidden {
+                    party,
+                    path,
+                    mount_point: mount.point.clone(),
+                    device: mount.device.clone(),
+                })));
+            }
+        }
+    }
+}
+
 fn swap_devices() -> Vec<String> {
     let table = fs::read_to_string("/proc/swaps").unwrap_or_default();
     table.lines().skip(1).filter_map(|line| line.split_whitespace().next().map(unescape)).collect()
@@ -116,11 +182,11 @@ impl Observer for MountSource {
     const SOURCE: Source = Source::Mounts;
 
     async fn observe(sink: Sink, wiring: Wiring) {
-        run(sink, wiring.contexts).await
+        run(sink, wiring.contexts, wiring.attention).await
     }
 }
 
-async fn run(sink: Sink, mut nodes: ContextWatch) {
+async fn run(sink: Sink, mut nodes: ContextWatch, attention: Attention) {
     let (mut swap, mut before) = (Vec::new(), Table::default());
     let mut locations = [String::new(), String::new()];
     loop {
@@ -158,6 +224,7 @@ async fn run(sink: Sink, mut nodes: ContextWatch) {
                         ));
                     }
                 }
+                report_hidden(&sink, &node, &attention, table.added_to(&before));
                 before = table;
             });
             sink.status(read.map_err(|error| format!("cannot read the kubelet's mounts: {error}")));

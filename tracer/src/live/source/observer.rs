@@ -1,12 +1,20 @@
 //! What a source is, and what it is given.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use decode::manifest::PodEndpoint;
 use events::{EndpointTarget, Nanos, Source};
 use tokio::sync::watch;
 
-use super::{Sink, discovery::ContextWatch, inquiry::Question, kernel::Exited, targets};
+use super::{
+    Sink, attention::Attention, discovery::ContextWatch, inquiry::Question, kernel::Exited, targets,
+};
 
 /// What the user chose, of all that concerns a source.
 #[derive(Clone, Default)]
@@ -16,6 +24,8 @@ pub struct Choices {
     pub probes: Vec<EndpointTarget>,
     pub kubelet_log: Option<PathBuf>,
     pub no_api: bool,
+    /// The look is over in seconds, so whatever is not good counts as late at once.
+    pub is_brief: bool,
 }
 
 /// What one kubelet's sources are told, and tell each other.
@@ -26,10 +36,36 @@ pub struct Wiring {
     pub listens: watch::Receiver<Option<Nanos>>,
     pub questions: Arc<tokio::sync::Mutex<tokio::sync::mpsc::Receiver<Question>>>,
     pub exited: Exited,
+    pub attention: Attention,
+    pub pending: Pending,
     pub pod_endpoints: watch::Sender<Vec<PodEndpoint>>,
     /// The name that each kubelet process says it registers under.
     pub logged_name: watch::Sender<Option<(u32, String)>>,
     pub cni_dir: watch::Sender<Option<String>>,
+}
+
+/// Counts the looks into the past that are under way.
+#[derive(Clone, Default)]
+pub struct Pending(Arc<AtomicUsize>);
+
+pub struct Look(Pending);
+
+impl Drop for Look {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Pending {
+    /// The look lasts as long as what this returns.
+    pub fn begin(&self) -> Look {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Look(self.clone())
+    }
+
+    pub fn any(&self) -> bool {
+        self.0.load(Ordering::Relaxed) > 0
+    }
 }
 
 /// A source observes until it is dropped, and says through its sink whether it can.

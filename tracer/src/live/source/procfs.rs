@@ -48,6 +48,10 @@ impl Status {
     }
 }
 
+pub fn tick_ns() -> Nanos {
+    SECOND / rustix::param::clock_ticks_per_second() as Nanos
+}
+
 pub struct Stat {
     pub is_stopped: bool,
     pub is_zombie: bool,
@@ -61,10 +65,9 @@ impl Stat {
         let stat = text_of(&stat);
         let fields: Vec<&str> =
             stat.rsplit(')').next().unwrap_or_default().split_whitespace().collect();
-        let tick_ns = SECOND / rustix::param::clock_ticks_per_second() as Nanos;
         // Numbered as in proc(5); the name is field 2.
         let time = |number: usize| {
-            fields.get(number - 3)?.parse::<Nanos>().ok().map(|ticks| ticks * tick_ns)
+            fields.get(number - 3)?.parse::<Nanos>().ok().map(|ticks| ticks * tick_ns())
         };
         let parse = || {
             let state = *fields.first()?;
@@ -108,7 +111,6 @@ pub fn pids() -> impl Iterator<Item = u32> {
 
 /// The name of a live process, and its parent's.
 pub fn actor(pid: u32) -> Option<Actor> {
-    let name = |pid| comm(pid).ok().map(|comm| text_of(&comm).into_owned());
     let parent = Status::of(pid).ok()?.number("PPid")?;
     Some(Actor { comm: Some(name(pid)?), parent_comm: name(parent) })
 }
@@ -154,4 +156,22 @@ pub fn describe(pid: u32) -> io::Result<(Nanos, Process)> {
         query: line.query,
     };
     Ok((Stat::of(pid)?.started_ns, process))
+}
+
+/// Its cgroup as systemd places it.
+pub fn cgroup(pid: u32) -> Option<String> {
+    let text = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
+    let of = |controller: &str| {
+        text.lines().find_map(|line| line.split_once(':')?.1.strip_prefix(controller))
+    };
+    of("name=systemd:").or(of(":")).map(str::to_owned)
+}
+
+pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn name(pid: u32) -> Option<String> {
+    comm(pid).ok().map(|comm| text_of(&comm).into_owned())
 }

@@ -3,13 +3,13 @@
 use std::{
     cell::{Cell, RefCell},
     sync::{
-        Arc,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering},
         mpsc::{Sender, SyncSender},
     },
 };
 
-use events::{Basis, Event, Kind, KubeletId, Loss, Nanos, Source, SourceFault};
+use events::{Basis, Event, Kind, KubeletId, Loss, Nanos, Source, SourceFault, scrub::Scrubber};
 
 use super::clock;
 
@@ -30,40 +30,48 @@ impl Backlog {
     }
 }
 
+/// What all the sinks of a session share.
+#[derive(Clone)]
+pub struct Outlet {
+    pub sender: SyncSender<Message>,
+    pub backlog: Backlog,
+    /// When the recording began.
+    pub began_ns: Nanos,
+    pub scrubber: Arc<Mutex<Scrubber>>,
+    pub keeps_quotes: bool,
+}
+
 pub struct Sink {
     source: Source,
     node: KubeletId,
-    began_ns: Nanos,
-    sender: SyncSender<Message>,
-    backlog: Backlog,
+    outlet: Outlet,
     status: RefCell<Option<Result<(), String>>>,
     /// Dropped at the first status, which tells the session that this source has started.
     starting: Cell<Option<Sender<()>>>,
 }
 
 impl Sink {
-    pub fn new(
-        source: Source,
-        node: KubeletId,
-        began_ns: Nanos,
-        sender: SyncSender<Message>,
-        backlog: Backlog,
-        starting: Sender<()>,
-    ) -> Self {
+    pub fn new(source: Source, node: KubeletId, outlet: Outlet, starting: Sender<()>) -> Self {
         Self {
             source,
             node,
-            sender,
-            backlog,
-            began_ns,
+            outlet,
             status: RefCell::default(),
             starting: Cell::new(Some(starting)),
         }
     }
 
+    pub fn scrubber(&self) -> MutexGuard<'_, Scrubber> {
+        self.outlet.scrubber.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// When the recording began.
     pub fn began_ns(&self) -> Nanos {
-        self.began_ns
+        self.outlet.began_ns
+    }
+
+    pub fn node(&self) -> KubeletId {
+        self.node
     }
 
     pub fn event(&self, at_ns: Nanos, kind: Kind) -> Event {
@@ -78,25 +86,28 @@ impl Sink {
         self.send_all(vec![event]);
     }
 
-    pub fn send_all(&self, events: Vec<Event>) {
+    pub fn send_all(&self, mut events: Vec<Event>) {
+        if !self.outlet.keeps_quotes {
+            events.retain_mut(Event::drop_quotes);
+        }
         let count = events.len();
         if count > 0 {
-            self.backlog.0.fetch_add(count, Ordering::Relaxed);
-            if self.sender.send(Message::Events(events)).is_err() {
-                self.backlog.release(count);
+            self.outlet.backlog.0.fetch_add(count, Ordering::Relaxed);
+            if self.outlet.sender.send(Message::Events(events)).is_err() {
+                self.outlet.backlog.release(count);
             }
         }
     }
 
     /// For what a source learns from stored state: if it predates the recording, it is rebuilt.
     pub fn send_dated(&self, event: Event) {
-        let basis = if event.at_ns < self.began_ns { Basis::Rebuilt } else { event.basis };
+        let basis = if event.at_ns < self.outlet.began_ns { Basis::Rebuilt } else { event.basis };
         self.send(event.with_basis(basis));
     }
 
     /// A source that can flood should then leave its events where they are.
     pub fn is_congested(&self) -> bool {
-        self.backlog.0.load(Ordering::Relaxed) > Backlog::LIMIT
+        self.outlet.backlog.0.load(Ordering::Relaxed) > Backlog::LIMIT
     }
 
     pub fn lose(&self, cause: &str, count: u64, since_ns: Nanos) {
@@ -141,9 +152,13 @@ impl Sink {
         let sink = Self::new(
             source,
             0,
-            clock::now(),
-            sender,
-            Backlog::default(),
+            Outlet {
+                sender,
+                backlog: Backlog::default(),
+                began_ns: clock::now(),
+                scrubber: Arc::default(),
+                keeps_quotes: true,
+            },
             std::sync::mpsc::channel().0,
         );
         let events =

@@ -7,6 +7,8 @@ use std::{
 };
 
 const MAX_SOCKETS: usize = 1 << 18;
+pub const ESTABLISHED: u8 = 0x01;
+pub const CONNECTING: u8 = 0x02;
 pub const LISTENING: u8 = 0x0a;
 
 pub struct Socket {

@@ -133,6 +133,10 @@ impl Client {
         self.is_local
     }
 
+    pub fn port(&self) -> Option<u16> {
+        self.uri.port_u16()
+    }
+
     pub fn target(&self) -> &str {
         self.uri.path_and_query().map_or("/", |target| target.as_str())
     }

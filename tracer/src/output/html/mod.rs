@@ -34,6 +34,7 @@ fn finding(finding: &Finding<'_>, anchor: &str, timeline: &Timeline<'_>) -> Mark
         article id=(anchor) class={ "finding " (name_of(&finding.severity)) } {
             h3 { (summary::finding_title(finding)) }
             p { (printable(&finding.summary)) }
+            @for quote in summary::quotes(finding, timeline) { blockquote { code { (printable(&quote)) } } }
             p { b { "Fix: " } (printable(&finding.fix)) }
             ol.evidence {
                 @for event in shown(finding) {

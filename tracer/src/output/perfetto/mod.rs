@@ -167,6 +167,9 @@ impl Tracks {
                     (segment.start_ns, segment.end_ns),
                     named(&unit.name, &[("state", &unit.state)]),
                 );
+                for row in waterfall::command_rows(segment, timeline) {
+                    self.row(track, &row.label, &row);
+                }
             }
         }
         for (index, run) in timeline.runs.iter().enumerate() {

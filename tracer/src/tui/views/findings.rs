@@ -24,7 +24,13 @@ pub fn draw(mut canvas: Canvas<'_, '_>) -> Lines {
         });
         widgets::line(&summary::finding_title(finding), width, style)
     }));
-    for (title, text) in [("What happened", &finding.summary), ("What to change", &finding.fix)] {
+    let said = summary::quotes(finding, &analysis.timeline).join(" ");
+    let parts = [
+        ("What happened", &finding.summary),
+        ("What was said", &said),
+        ("What to change", &finding.fix),
+    ];
+    for (title, text) in parts.into_iter().filter(|(_, text)| !text.is_empty()) {
         lines.push(widgets::heading(title, width));
         lines.extend(widgets::paragraph(text, 0, width, Style::new()));
     }

@@ -54,6 +54,10 @@ impl<'a> Endpoint<'a> {
         self.target.url.split('/').nth(2).unwrap_or_default()
     }
 
+    pub fn port(&self) -> Option<u16> {
+        self.authority().rsplit(':').next()?.parse().ok()
+    }
+
     pub fn is_on_loopback(&self) -> bool {
         let address = self.authority().parse::<std::net::SocketAddr>();
         address.is_ok_and(|it| it.ip().is_loopback()) || self.authority().starts_with("localhost:")

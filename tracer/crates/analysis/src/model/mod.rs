@@ -6,6 +6,7 @@ pub mod host;
 mod manifests;
 mod milestone;
 mod outcome;
+mod parties;
 mod pods;
 mod runs;
 pub mod units;
@@ -25,6 +26,7 @@ pub use self::{
     manifests::{Manifests, Version},
     milestone::Milestone,
     outcome::{Goal, Outage},
+    parties::Parties,
     pods::{Crashes, Life, Pod, PodStep, Progress},
     runs::{Run, RunStep},
 };
@@ -71,6 +73,7 @@ pub struct Timeline<'a> {
     pub endpoints: Vec<Endpoint<'a>>,
     pub cluster: Cluster<'a>,
     pub host: Host<'a>,
+    pub parties: Parties<'a>,
     pub renames: Vec<(&'a Event, &'a Rename)>,
     pub sources: BTreeMap<Source, SourceState<'a>>,
     pub losses: Vec<(&'a Event, &'a Loss)>,
@@ -87,6 +90,7 @@ impl<'a> Timeline<'a> {
         let (mut runs, mut manifests, mut endpoints) =
             (runs::Builder::default(), Manifests::default(), endpoints::Builder::default());
         let (mut cluster, mut host) = (Cluster::default(), Host::new(trace.header.clock));
+        let mut parties = Parties::default();
         for event in trace.events.iter().filter(|event| event.concerns(node)) {
             match &event.kind {
                 Kind::Open(_) | Kind::Stat(_) => runs.add(event),
@@ -102,7 +106,7 @@ impl<'a> Timeline<'a> {
                 Kind::EndpointTarget(_) | Kind::EndpointState(_) | Kind::EndpointLatency(_) => {
                     endpoints.add(event)
                 }
-                _ if cluster.add(event) || host.add(event) => {}
+                _ if cluster.add(event) || host.add(event) || parties.add(event) => {}
                 _ => runs.add(event),
             }
         }
@@ -124,6 +128,7 @@ impl<'a> Timeline<'a> {
             trace,
             node,
             host,
+            parties,
             start_ns,
             end_ns,
             runs,

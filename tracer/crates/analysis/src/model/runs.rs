@@ -74,10 +74,8 @@ impl<'a> Run<'a> {
 
     /// Whether it ended with an error of its own, and was not asked to.
     pub fn has_failed(&self) -> bool {
-        self.exit.is_some_and(|(_, exit)| match (exit.exit_code, exit.signal) {
-            (Some(code), _) => code != 0,
-            (_, Some(signal)) => ![libc::SIGTERM, libc::SIGINT, libc::SIGHUP].contains(&signal),
-            _ => self.logged(Topic::Fatal).next().is_some(),
+        self.exit.is_some_and(|(_, exit)| {
+            exit.is_failure().unwrap_or_else(|| self.logged(Topic::Fatal).next().is_some())
         })
     }
 
@@ -351,7 +349,8 @@ impl<'a> Builder<'a> {
             let tells_of_start = run
                 .logs
                 .iter()
-                .any(|(_, line)| matches!(line.topic, Topic::Version | Topic::Fatal));
+                .any(|(_, line)| matches!(line.topic, Topic::Version | Topic::Fatal))
+                || (run.exec.source == Source::Log && run.has_failed());
             run.is_rebuilt =
                 !run.start_seen && (tells_of_start || run.exec.basis == Basis::Inferred);
             run.end_ns = run.end_ns.min(end_ns);

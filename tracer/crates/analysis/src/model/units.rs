@@ -24,7 +24,9 @@ pub struct Attempt<'a> {
 impl Attempt<'_> {
     /// A device fails by its job timing out, which leaves no state.
     pub fn has_failed(&self) -> bool {
-        self.unit.has_failed() || (self.unit.ended_ns.is_none() && self.unit.is_device())
+        self.unit.has_failed()
+            || self.unit.failure.is_some()
+            || (self.unit.ended_ns.is_none() && self.unit.is_device())
     }
 }
 

@@ -1,10 +1,12 @@
 //! A unit that the kubelet is ordered after is slow, or one that it requires has failed.
 
+use events::Party;
 use foldhash::HashSet;
 
 use super::{Case, subjects};
 use crate::{
-    finding::{Finding, Severity},
+    explain::said,
+    finding::{Finding, Link, Severity},
     limits::{LONG_WAIT, WARNING_DELAY},
     path::Segment,
     text::duration,
@@ -38,7 +40,14 @@ fn judge<'a>(
         _ => None,
     });
     let (names, waits): (Vec<&str>, Vec<&Wait<'a>>) = orderings.unzip();
-    let (kubelet, between) = names.split_first()?;
+    let starter = match graph[*segment.chain.first()?].awaited {
+        Awaited::Starter(starter) => Some(&*starter.name),
+        _ => None,
+    };
+    let (kubelet, between) = match starter {
+        Some(starter) => (starter, &names[..]),
+        None => names.split_first().map(|(kubelet, between)| (*kubelet, between))?,
+    };
     let (name, took_ns) = (&unit.name, segment.duration_ns().min(wait.span.len()));
     if took_ns < WARNING_DELAY && !(is_fatal && wait.is_endless) {
         return None;
@@ -46,13 +55,31 @@ fn judge<'a>(
     // No kubelet can do without these, so only their length can be a fault.
     let is_needed =
         timeline.runs_the_runtime(unit) || between.iter().any(|name| EARLY_BOOT.contains(name));
-    let is_routine = is_needed && !is_fatal && !unit.has_failed() && took_ns < LONG_WAIT;
+    let is_routine = is_needed
+        && !is_fatal
+        && !unit.has_failed()
+        && took_ns < LONG_WAIT
+        && !said::kept_complaining(timeline, &Party::Unit(name.clone()), wait.span);
     let via = match between {
         [] => String::new(),
         _ => format!(" (through {})", between[..between.len().min(4)].join(", ")),
     };
     let took = duration(took_ns);
     let (cause, what) = match (is_fatal, wait.is_endless, unit.has_failed()) {
+        (true, ..) if kubelet == name => (
+            format!("{name}, which starts the kubelet, failed"),
+            format!(
+                "runs the script that starts the kubelet, and failed before that; none was started for {took}"
+            ),
+        ),
+        (_, true, _) if kubelet == name => (
+            format!("{name} has yet to start the kubelet"),
+            format!("runs the script that starts the kubelet, and has not got there in {took}"),
+        ),
+        _ if kubelet == name => (
+            format!("{name} was slow to start the kubelet"),
+            format!("started the kubelet, but only after {took}"),
+        ),
         (true, ..) => (
             format!("{name}, which {kubelet} requires, failed"),
             format!("requires {name}, which failed, so it was not started for {took}"),
@@ -78,13 +105,19 @@ fn judge<'a>(
             () => Severity::Warning,
         },
         cause,
+        is_open: true,
+        waits_on: Vec::from_iter(is_needed.then_some(Link::Resources)),
         summary: format!(
             "{kubelet} {what}.{}",
             if is_routine { " Every start waits for it." } else { "" }
         ),
         fix: format!(
             "Mend what holds {name} up{}.",
-            if is_needed { "" } else { ", or drop the dependency if the kubelet does not need it" }
+            if is_needed || kubelet == name {
+                ""
+            } else {
+                ", or drop the dependency if the kubelet does not need it"
+            }
         ),
         lost: finding.lost.filter(|_| !is_routine),
         evidence: waits

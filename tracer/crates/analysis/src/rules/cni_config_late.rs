@@ -69,6 +69,7 @@ fn judge<'a>(timeline: &Timeline<'a>, id: WaitId, wait: &Wait<'a>) -> Option<Fin
             )
         },
         lost: finding.lost.filter(|_| !is_usual),
+        is_open: wait.is_endless,
         holds_up: vec![Link::PodNetwork],
         evidence: wait.evidence.iter().copied().chain(writer.map(|(event, _)| event)).collect(),
         subjects: subjects([("directory", Some(dir)), ("file", file), ("process", comm(writer))]),

@@ -1,10 +1,10 @@
 //! A kubelet config or a manifest that the kubelet refuses, or of which it silently ignores a part.
 
-use events::{Effect, Event, FileRole, Nanos, Problem, Reason, Topic, paths};
+use events::{Effect, Event, FileRole, Nanos, Party, Problem, Reason, Span, Topic, paths};
 
 use super::{Case, by};
 use crate::{
-    finding::{Finding, Link, Severity},
+    finding::{Finding, Focus, Lead, Link, Severity},
     limits::SETTLED,
     model::{Run, RunStep, Timeline, Version},
 };
@@ -65,6 +65,8 @@ fn configs<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
             } else if is_fatal && run.start_seen {
                 finding.lost =
                     Some((run.exec.at_ns, cured.map_or(timeline.end_ns, |exec| exec.at_ns)));
+                finding.leads =
+                    vec![Lead { party: Party::Kubelet, span: run.life(), focus: Focus::LastWords }];
                 finding.holds_up = vec![Link::Exit(Reason::Config)];
                 finding.evidence.extend(run.exit.map(|(exit, _)| exit).into_iter().chain(cured));
             }
@@ -143,13 +145,15 @@ fn manifest<'a>(
     if let Some((_, line)) = refusal.filter(|_| !is_explained) {
         let field =
             line.field("field").map(|field| format!(" because of {field}")).unwrap_or_default();
-        let problem = Problem::new(
-            file,
-            None,
-            Effect::Refused,
-            format!("the kubelet refused it{field}; its log has the details"),
-        );
-        findings.push((None, refused(base(&problem))));
+        let problem =
+            Problem::new(file, None, Effect::Refused, format!("the kubelet refused it{field}"));
+        let lead = Lead {
+            party: Party::Kubelet,
+            span: Span::new(written_ns, until_ns),
+            focus: Focus::Topic(Topic::ManifestRefused),
+        };
+        findings
+            .push((None, refused(Finding { is_open: true, leads: vec![lead], ..base(&problem) })));
     }
     // One refusal costs the time, however many reasons it has.
     findings

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use events::{API_SERVER, ETCD};
+use events::{API_SERVER, ETCD, Party, SECOND, Span};
 
 use super::{Case, subjects};
 use crate::{
-    finding::{Finding, Link, Severity},
-    model::{Life, Pod},
+    finding::{Finding, Focus, Lead, Link, Severity},
+    model::{Life, Pod, Timeline},
     path::CriticalPath,
     text::{duration, plural},
     waits::{Awaited, Subject, Wait, WaitId},
@@ -20,15 +20,20 @@ const API_CLIENTS: [&str; 2] = ["kube-controller-manager", "kube-scheduler"];
 
 fn find<'a>(Case { timeline, graph, path, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let judge = |(id, wait): (WaitId, &Wait<'a>)| match (wait.subject, wait.awaited) {
-        (Subject::Pod(index), Awaited::Survival { container, .. }) => {
-            describe(&timeline.pods[index], container, Finding::claiming((id, wait)), path)
-        }
+        (Subject::Pod(index), Awaited::Survival { container, .. }) => describe(
+            timeline,
+            &timeline.pods[index],
+            container,
+            Finding::claiming((id, wait)),
+            path,
+        ),
         _ => None,
     };
     graph.all().filter_map(judge).collect()
 }
 
 fn describe<'a>(
+    timeline: &Timeline<'a>,
     pod: &Pod<'a>,
     container: &str,
     finding: Finding<'a>,
@@ -48,6 +53,23 @@ fn describe<'a>(
         1 => ("exited", "once".to_owned()),
         count => ("kept exiting", plural(count, "time")),
     };
+    // The first death is the cause, and later ones may be its echoes; but its log may be gone.
+    let leads = lives.iter().filter_map(|life| {
+        let party = Party::Container(life.container.container_id.clone());
+        Some((
+            life.exit?.1.oom_killed,
+            Lead {
+                party,
+                span: Span::new(life.started.at_ns - SECOND, life.exit?.0.at_ns),
+                focus: Focus::LastWords,
+            },
+        ))
+    });
+    let lead = leads
+        .min_by_key(|(was_killed, lead)| {
+            !was_killed && timeline.parties.quotes(&lead.party).is_empty()
+        })
+        .map(|(_, lead)| lead);
     let is_later_mishap = lives.len() == 1
         && path.reached.is_some_and(|(_, at_ns)| Some(at_ns) < pod.first_death_ns());
     Some(Finding {
@@ -67,8 +89,14 @@ fn describe<'a>(
             "Correct what the container's last words name, in {} or on the node.",
             pod.manifest()
         ),
+        is_open: true,
+        leads: lead.into_iter().collect(),
         holds_up: Link::all_of(pod.definition),
-        waits_on: needs.map(|name| Link::Component(name.to_owned())).into_iter().collect(),
+        waits_on: needs
+            .map(|name| Link::Component(name.to_owned()))
+            .into_iter()
+            .chain([Link::Storage])
+            .collect(),
         subjects: subjects([
             ("pod", Some(name)),
             ("container", Some(container)),

@@ -31,6 +31,7 @@ fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
                     .filter_map(|run| read_once(timeline, run, versions)),
             ),
             FileRole::ResolvConf => findings.extend(copied(timeline, versions)),
+            FileRole::RuntimeConfig => findings.extend(of_runtime(timeline, versions)),
             _ => {}
         }
     }
@@ -105,6 +106,35 @@ fn read_once<'a>(
         ongoing: run.exit.is_none(),
         evidence: writer.map(|(written, _)| written).into_iter().chain([read, event]).collect(),
         subjects: subjects([("file", Some(path)), ("process", comm(writer))]),
+        ..Finding::default()
+    })
+}
+
+/// The runtime reads its config as its unit starts.
+fn of_runtime<'a>(timeline: &Timeline<'a>, versions: &[Version<'a>]) -> Option<Finding<'a>> {
+    let (started, unit) = *timeline
+        .host
+        .history(timeline.runtime_unit()?)
+        .last()
+        .filter(|(_, unit)| unit.is_active())?;
+    let (event, file) = change(versions, unit.ended_ns?, timeline.end_ns - RESTART_FOLLOWS)?;
+    let (name, path, writer) =
+        (&unit.name, &file.path, timeline.host.writer_of(&file.path, event.at_ns));
+    // Of a change before the recording, only the time is known: the content may be the same.
+    let is_sure = versions[0].0.id != event.id;
+    Some(Finding {
+        severity: if is_sure { Severity::Warning } else { Severity::Info },
+        cause: format!("{path} changed after {name} had read it"),
+        summary: format!(
+            "{path} was written{} {} after {name} had started, and that does not read it again.",
+            by(writer),
+            duration(event.at_ns - unit.ended_ns?)
+        ),
+        fix: format!("Order {name} after whatever writes {path}, or restart it after the change."),
+        holds_up: vec![Link::AnyPod],
+        ongoing: is_sure,
+        evidence: vec![started, event],
+        subjects: subjects([("file", Some(path)), ("unit", Some(name)), ("process", comm(writer))]),
         ..Finding::default()
     })
 }

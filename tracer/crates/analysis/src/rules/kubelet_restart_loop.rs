@@ -2,12 +2,12 @@
 
 mod cause;
 
-use events::{Nanos, Reason, SECOND, Span};
+use events::{Nanos, Party, Reason, SECOND, Span, Topic};
 
 use self::cause::Cause;
 use super::Case;
 use crate::{
-    finding::{Finding, Link, Severity},
+    finding::{Finding, Focus, Lead, Link, Severity},
     model::{Run, Timeline},
     text::{self, duration, plural},
     waits::{Graph, Subject},
@@ -103,9 +103,17 @@ fn judge<'a>(
             None => Severity::Error,
         },
         cause: format!(
-            "the kubelet {}: {}",
+            "the kubelet {}{}",
             if group.len() > 1 { "kept exiting" } else { "exited" },
-            cause.why
+            // Its own words then follow.
+            if cause.reason == Reason::Other
+                && last.first_logged(Topic::Fatal).is_some()
+                && !timeline.parties.quotes(&Party::Kubelet).is_empty()
+            {
+                String::new()
+            } else {
+                format!(": {}", cause.why)
+            }
         ),
         summary: format!("The kubelet {exit}{times}: {}. {outcome}{usual}", cause.why),
         fix: cause.fix.clone(),
@@ -115,7 +123,9 @@ fn judge<'a>(
             .filter(|(_, wait)| wait.span.within(Span::new(from_ns, to_ns)) == wait.span)
             .map(|(id, _)| id)
             .collect(),
-        waits_on: vec![Link::Exit(cause.reason)],
+        waits_on: vec![Link::Exit(cause.reason), Link::Storage],
+        is_open: cause.is_open,
+        leads: vec![Lead { party: Party::Kubelet, span: last.life(), focus: Focus::LastWords }],
         ongoing: next.is_none(),
         evidence: exits
             .chain([first.exec])

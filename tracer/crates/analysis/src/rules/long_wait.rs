@@ -7,11 +7,12 @@ use events::{Nanos, Span};
 use super::{Case, subjects};
 use crate::{
     claims,
-    finding::{Finding, Severity},
+    explain::leads,
+    finding::{Finding, Link, Severity},
     limits::LONG_WAIT,
     path::{Segment, SegmentKind},
     text::duration,
-    waits::WaitId,
+    waits::{Awaited, WaitId},
     words,
 };
 
@@ -35,6 +36,10 @@ fn judge<'a>(
     let (wait, first, last) = (&graph[id], segments.first()?, segments.last()?);
     let idle = segments.iter().filter(|segment| segment.kind() != SegmentKind::Work);
     let waited_ns: Nanos = idle.map(|segment| segment.duration_ns()).sum();
+    // Nothing asked for a kubelet, which has a rule of its own.
+    if matches!(wait.awaited, Awaited::Ordering(unit) if unit.is_inactive() && !unit.has_job) {
+        return None;
+    }
     let is_endless = path.reached.is_none() && last.end_ns == timeline.end_ns;
     // A start that is still being watched has not failed, and one that another finding explains needs no more.
     let is_last_word = is_endless
@@ -69,6 +74,9 @@ fn judge<'a>(
         lost: Some((span.start_ns, span.end_ns)).filter(|_| !is_routine),
         stopped_ns: (span.len() - waited_ns).max(0),
         ongoing: is_endless,
+        is_open: true,
+        waits_on: Vec::from_iter((!is_endless).then_some(Link::Resources)),
+        leads: leads::of_wait(timeline, wait, span),
         subjects: subjects([("awaited", Some(kind)), ("name", name.as_deref())]),
         ..Finding::claiming((id, wait))
     })

@@ -21,6 +21,7 @@ mod container_crash_loop;
 mod file_changed_after_read;
 mod hostname_changed_after_read;
 mod inotify_exhausted;
+mod kubelet_not_started;
 mod kubelet_restart_loop;
 mod long_wait;
 mod manifest_missed_by_watch;
@@ -30,9 +31,11 @@ mod mounted_over;
 mod node_address_flap;
 mod node_informer_wait;
 mod node_network_missing;
+mod node_starved;
 mod pod_cidr_changed;
 mod readyz_check_slow;
 mod registration_slow;
+mod resource_exhausted;
 mod runtime_not_ready;
 mod static_pod_stuck;
 mod syscall_hang;
@@ -87,6 +90,9 @@ pub const RULES: &[Rule] = &[
     mounted_over::RULE,
     container_crash_loop::RULE,
     unit_failed::RULE,
+    node_starved::RULE,
+    resource_exhausted::RULE,
+    kubelet_not_started::RULE,
     long_wait::RULE,
 ];
 

@@ -1,6 +1,6 @@
-//! A filesystem is mounted over the kubelet's root directory after it has started to use that.
+//! A filesystem is mounted over files that the kubelet, the runtime or a late unit has begun to use.
 
-use events::{Event, paths};
+use events::{Event, Hidden, paths};
 
 use super::{Case, subjects};
 use crate::{
@@ -12,7 +12,33 @@ use crate::{
 rule!("mounted-over", Kernel & Mounts);
 
 fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
-    timeline.runs.iter().filter_map(|run| judge(timeline, run)).collect()
+    let of_others =
+        timeline.parties.hidden.iter().map(|(event, hidden)| of_party(timeline, event, hidden));
+    timeline.runs.iter().filter_map(|run| judge(timeline, run)).chain(of_others).collect()
+}
+
+fn of_party<'a>(timeline: &Timeline<'a>, event: &'a Event, hidden: &Hidden) -> Finding<'a> {
+    let (Hidden { path, mount_point, device, .. }, name) =
+        (hidden, timeline.name_of(&hidden.party));
+    Finding {
+        severity: Severity::Warning,
+        cause: format!("{mount_point} was mounted over the files of {name}"),
+        summary: format!(
+            "{device} was mounted on {mount_point} while {name} had {path} open below it, which it now hides."
+        ),
+        fix: format!(
+            "Order {name} after that mount, with RequiresMountsFor={mount_point}, and restart it."
+        ),
+        holds_up: vec![Link::AnyPod, Link::Runtime],
+        ongoing: true,
+        evidence: vec![event],
+        subjects: subjects([
+            ("directory", Some(paths::parent(path))),
+            ("mount", Some(mount_point)),
+            ("device", Some(device)),
+        ]),
+        ..Finding::default()
+    }
 }
 
 fn judge<'a>(timeline: &Timeline<'a>, run: &Run<'a>) -> Option<Finding<'a>> {

@@ -1,9 +1,10 @@
 //! One check holds readiness back long after the others pass, or readiness is lost again.
 
-use events::{API_SERVER, Answer, EndpointRole, EndpointState, Event, Kind, Nanos};
+use events::{API_SERVER, Answer, EndpointRole, EndpointState, Event, Kind, Nanos, Span};
 
 use super::Case;
 use crate::{
+    explain::leads,
     finding::{Finding, Link, Severity},
     limits::WARNING_DELAY,
     model::{Endpoint, Timeline},
@@ -87,6 +88,8 @@ impl<'a> Outage<'_, 'a> {
             holds_up: Vec::from_iter(
                 (target.role == EndpointRole::ApiServer).then_some(Link::ApiServerReady),
             ),
+            is_open: true,
+            leads: leads::of_server(self.timeline, self.probe, Span::new(lost.0, lost.1)),
             ongoing: self.ready.is_none(),
             evidence: evidence.chain(self.ready).collect(),
             subjects: [("probe", target.name.clone()), ("url", target.url.clone())]

@@ -120,6 +120,7 @@ fn judge<'a>(
         fix: fix.to_owned(),
         lost: Some((from_ns, span.end_ns)).filter(|_| !is_routine),
         stopped_ns,
+        is_open: identity.is_none(),
         claims: waits.map(|(id, _)| id).collect(),
         waits_on: vec![Link::Registration],
         ongoing: registered.is_none() && run.exit.is_none(),

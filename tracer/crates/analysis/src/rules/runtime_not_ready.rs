@@ -28,6 +28,7 @@ fn outage<'a>(timeline: &Timeline<'a>, id: WaitId, wait: &Wait<'a>) -> Option<Fi
         finding.severity = Severity::Error;
     }
     finding.holds_up = vec![Link::Exit(Reason::Runtime), Link::AnyPod, Link::Registration];
+    finding.is_open = true;
     finding.waits_on = vec![Link::Runtime];
     Some(match wait.awaited {
         Awaited::RuntimeSocket(socket, trouble) => {

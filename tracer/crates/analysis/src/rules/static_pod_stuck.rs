@@ -1,10 +1,12 @@
 //! A manifest was read, but no container follows.
 
-use events::{ContainerState, Event, LogLine, Nanos, Reason, SECOND, Source, Topic, name_of};
+use events::{
+    ContainerState, Event, LogLine, Nanos, Party, Reason, SECOND, Source, Span, Topic, name_of,
+};
 
 use super::{Case, subjects};
 use crate::{
-    finding::{Finding, Link, Severity},
+    finding::{Finding, Focus, Lead, Link, Severity},
     limits::{LONG_WAIT, WARNING_DELAY},
     model::{Pod, PodStep, Progress, Run, Timeline},
     text::duration,
@@ -185,8 +187,14 @@ fn judge<'a>(case: &Case<'_, 'a>, index: usize, pod: &Pod<'a>) -> Option<Finding
         ),
         fix: words::stage_fix(stage).to_owned(),
         stopped_ns,
+        is_open: true,
+        leads: Vec::from_iter((line.is_none() && finding.claims.is_empty()).then(|| Lead {
+            party: Party::Kubelet,
+            span: Span::new(from_ns, to_ns),
+            focus: Focus::Delay,
+        })),
         holds_up: Link::all_of(pod.definition),
-        waits_on: [Link::Pod(name.clone()), Link::AnyPod]
+        waits_on: [Link::Pod(name.clone()), Link::AnyPod, Link::Storage]
             .into_iter()
             .chain((stage == PodStage::Network).then_some(Link::PodNetwork))
             .collect(),

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use events::{Nanos, Span};
+use events::{Nanos, Party, Reason, Span};
 
 use super::{Case, subjects};
 use crate::{
-    finding::{Finding, Link, Severity},
-    limits::PAUSE,
+    finding::{Finding, Focus, Lead, Link, Severity},
+    limits::{LONG_WAIT, PAUSE},
     model::units::Snapshot,
     text::duration,
     waits::{Awaited, Subject, Wait},
@@ -37,15 +37,19 @@ fn judge<'a>(
     // A unit that begins again without having come up has failed in between.
     let (_, unit) = tries
         .iter()
-        .rfind(|(_, unit)| unit.has_failed())
+        .rfind(|(_, unit)| unit.has_failed() || unit.failure.is_some())
         .or(tries.last().filter(|_| starts.len() > 2))?;
     let from_ns = starts.first().copied().unwrap_or(tries[0].0.at_ns);
     let span = Span::new(from_ns, cured.map_or(timeline.end_ns, |(event, _)| event.at_ns));
     // A kubelet that ran and exited is the restart loop's to report, and a failed requirement has its rule too.
+    let is_own_exit = unit
+        .failure
+        .as_ref()
+        .is_none_or(|it| it.step.as_deref().is_none_or(|step| step == "ExecStart"));
     let has_run = unit.is_kubelet
+        && is_own_exit
         && timeline.runs.iter().any(|run| {
-            run.life().touches(Span::new(from_ns - PAUSE, tries[tries.len() - 1].0.at_ns))
-                && run.has_failed()
+            run.life().touches(Span::new(from_ns - PAUSE, span.end_ns)) && run.has_failed()
         });
     let is_reported = |wait: &Wait<'a>| {
         matches!(wait.awaited, Awaited::Requirement(other) | Awaited::Unit(other) if other.name == unit.name)
@@ -58,7 +62,7 @@ fn judge<'a>(
         return None;
     }
     let name = &unit.name;
-    let state = match (cured, unit.has_failed()) {
+    let state = match (cured, tries.last()?.1.has_failed()) {
         (Some(_), _) => "failed",
         (None, true) => "has failed",
         (None, false) => "keeps failing",
@@ -78,7 +82,21 @@ fn judge<'a>(
         fix: format!("Mend what it failed on, and then run `systemctl restart {name}`."),
         lost: Some((span.start_ns, span.end_ns)),
         claims: own.map(|(id, _)| id).collect(),
-        holds_up: vec![if unit.is_kubelet { Link::Restart } else { Link::Runtime }],
+        holds_up: if unit.is_kubelet {
+            vec![Link::Restart]
+        } else {
+            vec![Link::Runtime, Link::Exit(Reason::Runtime)]
+        },
+        is_open: true,
+        leads: vec![Lead {
+            party: Party::Unit(name.clone()),
+            span: Span::new(
+                from_ns - LONG_WAIT,
+                span.end_ns.min(unit.ended_ns.unwrap_or(Nanos::MAX)),
+            ),
+            focus: Focus::LastWords,
+        }],
+        waits_on: vec![Link::Storage],
         ongoing: cured.is_none(),
         evidence: spell.iter().map(|(event, _)| *event).collect(),
         subjects: subjects([("unit", Some(name)), ("state", Some(&unit.state))]),

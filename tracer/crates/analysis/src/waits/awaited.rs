@@ -12,6 +12,8 @@ pub enum Awaited<'a> {
     UnitFiles,
     /// A unit that the subject is ordered after, with all that this one waited for.
     Ordering(&'a Unit),
+    /// A unit that runs the script which starts the kubelet, with all that it waited for.
+    Starter(&'a Unit),
     /// A unit's own start.
     Unit(&'a Unit),
     /// A unit that failed, and without which the kubelet's cannot start.
@@ -154,6 +156,7 @@ impl<'a> Awaited<'a> {
         match *self {
             Self::Kernel => ("kernel", None),
             Self::UnitFiles => ("unit_files", None),
+            Self::Starter(unit) => named("starter", &unit.name),
             Self::Ordering(unit) => named("ordering", &unit.name),
             Self::Unit(unit) | Self::Requirement(unit) => named("unit", &unit.name),
             Self::Launch(unit) => named("launch", &unit.name),
@@ -198,7 +201,12 @@ impl<'a> Awaited<'a> {
     pub fn only_leads_on(&self) -> bool {
         matches!(
             self,
-            Self::Ordering(_) | Self::Run(_) | Self::Runtime | Self::Pod(_) | Self::Registration
+            Self::Ordering(_)
+                | Self::Starter(_)
+                | Self::Run(_)
+                | Self::Runtime
+                | Self::Pod(_)
+                | Self::Registration
         )
     }
 

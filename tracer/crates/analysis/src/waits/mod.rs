@@ -11,6 +11,7 @@ mod readiness;
 mod registration;
 mod runs;
 mod runtime;
+mod starter;
 mod sync_loop;
 
 use events::{Basis, Event, Nanos, Span};

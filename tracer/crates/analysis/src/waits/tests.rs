@@ -51,6 +51,8 @@ fn container(script: Script, id: &str, started: f64, exit: Option<(f64, i32)>) -
             attempt: 0,
             state,
             exit_code,
+            oom_killed: false,
+            memory_limit: None,
         }))
     };
     let script = script.add(started, change(ContainerState::Started, None));
@@ -138,5 +140,7 @@ fn without_the_api_a_missing_line_is_not_not_ready() {
 
 #[test]
 fn a_start_that_never_ended_is_never_without_a_finding() {
-    with_pod().end(4.0).with_findings(|findings| assert_eq!(findings[0].id, "long-wait"));
+    let mut script = with_pod().end(4.0);
+    script.0.complete = true;
+    script.with_findings(|findings| assert_eq!(findings[0].id, "long-wait"));
 }

@@ -19,7 +19,6 @@ pub fn derive<'a>(timeline: &Timeline<'a>, graph: &mut Graph<'a>) {
     let host = &timeline.host;
     let exec = timeline.first_start().or(timeline.runs.first()).map(|run| run.exec);
     let end = End::of_recording(timeline, exec.map(Mark::from));
-    let Some((own, launched_ns)) = kubelet_unit(timeline, exec) else { return };
     let mut loaded_ns = 0;
     if let Some((event, boot)) = host.boot {
         let at = |at_ns: Nanos| Mark { at_ns: at_ns.min(end.at_ns), ..event.into() };
@@ -27,9 +26,9 @@ pub fn derive<'a>(timeline: &Timeline<'a>, graph: &mut Graph<'a>) {
         graph.add(Subject::Start, Awaited::Kernel, 0, at(boot.userspace_ns));
         graph.add(Subject::Start, Awaited::UnitFiles, boot.userspace_ns, at(loaded_ns));
     }
-    let subject = Subject::Unit(&own.1.name);
-    graph.add(Subject::Start, Awaited::Ordering(own.1), loaded_ns, end).on(subject);
-    for name in host.units.keys().filter(|name| **name != own.1.name) {
+    let own = kubelet_unit(timeline, exec);
+    for name in host.units.keys().filter(|name| own.is_none_or(|((_, own), _)| **name != own.name))
+    {
         for Attempt { event, unit, span } in host.attempts(name) {
             graph.add(
                 Subject::Unit(name),
@@ -40,6 +39,22 @@ pub fn derive<'a>(timeline: &Timeline<'a>, graph: &mut Graph<'a>) {
             add_ordering(host, graph, unit, span.start_ns);
         }
     }
+    let is_asked_for = own.is_some_and(|((_, unit), launched_ns)| {
+        launched_ns.is_some() || unit.has_job || failed_requirement(host, unit, end.at_ns).is_some()
+    });
+    if exec.is_none()
+        && !is_asked_for
+        && super::starter::await_launcher(timeline, graph, loaded_ns).is_some()
+    {
+        return;
+    }
+    let Some((own, launched_ns)) = own else { return };
+    let asked_ns = launched_ns
+        .and_then(|at_ns| super::starter::await_request(timeline, graph, loaded_ns, at_ns));
+    let subject = Subject::Unit(&own.1.name);
+    graph
+        .add(Subject::Start, Awaited::Ordering(own.1), asked_ns.unwrap_or(loaded_ns), end)
+        .on(subject);
     if let Some(launched_ns) = launched_ns {
         graph.add(subject, Awaited::Launch(own.1), launched_ns, end).citing([own.0]);
     }
@@ -79,7 +94,7 @@ fn kubelet_unit<'a>(
     Some((own, tries.filter_map(|(_, unit)| unit.started_ns).min().map(|at_ns| at_ns.max(0))))
 }
 
-fn add_ordering<'a>(host: &Host<'a>, graph: &mut Graph<'a>, unit: &'a Unit, started_ns: Nanos) {
+pub fn add_ordering<'a>(host: &Host<'a>, graph: &mut Graph<'a>, unit: &'a Unit, started_ns: Nanos) {
     add_ordering_of(host, graph, Subject::Unit(&unit.name), unit, started_ns);
 }
 
@@ -101,7 +116,7 @@ fn add_ordering_of<'a>(
 }
 
 /// Follows the jobs that were left waiting, to the oldest that was running.
-fn add_pending<'a>(host: &Host<'a>, graph: &mut Graph<'a>, root: &'a Unit, end: End<'a>) {
+pub fn add_pending<'a>(host: &Host<'a>, graph: &mut Graph<'a>, root: &'a Unit, end: End<'a>) {
     let jobs_before = |unit: &'a Unit| {
         let earlier = unit.after.iter().filter_map(|name| host.unit_at(name, end.at_ns));
         earlier.filter(|(_, other)| other.has_job)

@@ -1,8 +1,8 @@
-//! The syntax of a log line: klog's text, or JSON.
+//! The syntax of a log line: klog's text, logfmt, or JSON.
 
 use std::collections::BTreeMap;
 
-use events::{MILLISECOND, Nanos, SECOND};
+use events::{MILLISECOND, Nanos, SECOND, Tone};
 
 /// Every time zone is a multiple of this from UTC.
 const ZONE_STEP: Nanos = 900 * SECOND;
@@ -13,13 +13,16 @@ const MAX_LAG: Nanos = 60 * SECOND;
 pub struct Line {
     /// On the wall clock, in any zone: klog's header gives none.
     time_ns: Option<Nanos>,
+    /// Absent for a line with no structure.
+    pub tone: Option<Tone>,
     pub message: String,
     pub fields: BTreeMap<String, String>,
 }
 
 impl Line {
     pub fn parse(text: &str) -> Self {
-        let parsed = if text.starts_with('{') { json(text) } else { klog(text) };
+        let parsed =
+            if text.starts_with('{') { json(text) } else { klog(text).or_else(|| logfmt(text)) };
         parsed.unwrap_or_else(|| Self { message: text.to_owned(), ..Self::default() })
     }
 
@@ -44,21 +47,47 @@ fn klog(text: &str) -> Option<Line> {
         return None;
     };
     let seconds = f64::from(minutes.parse::<u8>().ok()?) * 60.0 + seconds.parse::<f64>().ok()?;
-    let mut line = Line { time_ns: Some((seconds * 1e9).round() as Nanos), ..Line::default() };
-    let Some((message, mut rest)) = quoted(rest) else {
+    let line = Line {
+        time_ns: Some((seconds * 1e9).round() as Nanos),
+        tone: Some(tone(&text[..1])),
+        ..Line::default()
+    };
+    let Some((message, rest)) = quoted(rest) else {
         return Some(Line { message: rest.to_owned(), ..line });
     };
-    line.message = message;
+    Some(Line { message, fields: pairs(rest), ..line })
+}
+
+/// As containerd and CRI-O write: `time="..." level=error msg="..."`.
+fn logfmt(text: &str) -> Option<Line> {
+    let mut fields =
+        pairs(Some(text).filter(|text| text.starts_with("time=") || text.starts_with("level="))?);
+    let (level, message) = (fields.remove("level")?, fields.remove("msg")?);
+    Some(Line { time_ns: None, tone: Some(tone(&level)), message, fields })
+}
+
+/// By a level's first letter.
+fn tone(level: &str) -> Tone {
+    match level.chars().next().map(|first| first.to_ascii_uppercase()) {
+        Some('F' | 'P' | 'C') => Tone::Fatal,
+        Some('E') => Tone::Error,
+        Some('W') => Tone::Warning,
+        _ => Tone::Plain,
+    }
+}
+
+fn pairs(mut rest: &str) -> BTreeMap<String, String> {
+    let mut fields = BTreeMap::new();
     while let Some((key, tail)) = rest.trim_start().split_once('=') {
         let bare = || {
             tail.split_once(' ')
                 .map_or((tail.to_owned(), ""), |(value, tail)| (value.to_owned(), tail))
         };
         let (value, tail) = quoted(tail).unwrap_or_else(bare);
-        line.fields.entry(key.to_owned()).or_insert(value);
+        fields.entry(key.to_owned()).or_insert(value);
         rest = tail;
     }
-    Some(line)
+    fields
 }
 
 /// A Go string at the start of `text`, and what follows it. One that was cut short runs to the end.
@@ -66,7 +95,9 @@ fn quoted(text: &str) -> Option<(String, &str)> {
     let mut chars = text.strip_prefix('"')?.chars();
     let mut value = String::new();
     while let Some(c) = chars.next().filter(|c| *c != '"') {
-        value.extend(if c == '\\' { chars.next() } else { Some(c) });
+        let mut escaped =
+            || chars.next().map(|next| if matches!(next, 'n' | 't') { ' ' } else { next });
+        value.extend(if c == '\\' { escaped() } else { Some(c) });
     }
     Some((value, chars.as_str()))
 }
@@ -77,6 +108,12 @@ fn json(text: &str) -> Option<Line> {
     // Milliseconds, but seconds in some versions.
     let time =
         object.get("ts").and_then(Value::as_f64).map(|ts| if ts < 1e11 { ts * 1e3 } else { ts });
+    // The kubelet gives no level: its errors are the lines with no verbosity.
+    let level = object
+        .get("level")
+        .and_then(Value::as_str)
+        .unwrap_or(if object.contains_key("v") { "info" } else { "error" });
+    let tone = Some(tone(level));
     let text_of = |value: Value| match value {
         Value::String(text) => Some(text),
         Value::Object(reference) => {
@@ -92,6 +129,11 @@ fn json(text: &str) -> Option<Line> {
     };
     let mut fields: BTreeMap<_, _> =
         object.into_iter().filter_map(|(key, value)| Some((key, text_of(value)?))).collect();
-    let message = fields.remove("msg")?.trim_end().to_owned();
-    Some(Line { time_ns: time.map(|time| (time * MILLISECOND as f64) as Nanos), message, fields })
+    let message = fields.remove("msg").or_else(|| fields.remove("message"))?.trim_end().to_owned();
+    Some(Line {
+        time_ns: time.map(|time| (time * MILLISECOND as f64) as Nanos),
+        tone,
+        message,
+        fields,
+    })
 }

@@ -70,6 +70,12 @@ impl Trace {
         Ok(())
     }
 
+    /// Leaves no text from a log or a command line.
+    pub fn drop_quotes(&mut self) {
+        self.events.retain_mut(Event::drop_quotes);
+        self.newer.clear();
+    }
+
     /// From when on events are missing, if a size limit or a full disk ended the recording.
     pub fn cut_ns(&self) -> Option<Nanos> {
         let end =

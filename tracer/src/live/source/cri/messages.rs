@@ -1,11 +1,12 @@
-//! The few CRI v1 messages that kstrace reads, with only the fields that it reads. Environments and
-//! free-text messages are thus never even decoded.
+//! The few CRI v1 messages that kstrace reads, with only the fields that it reads.
 
 use std::collections::HashMap;
 
 use prost::Message;
 
 pub const SANDBOX_READY: i32 = 0;
+pub const CONTAINER_RUNNING: i32 = 1;
+pub const OOM_KILLED: &str = "OOMKilled";
 
 #[derive(Message)]
 pub struct Empty {}
@@ -102,6 +103,8 @@ pub struct ListContainersResponse {
 pub struct Container {
     #[prost(string, tag = "1")]
     pub id: String,
+    #[prost(string, tag = "2")]
+    pub pod_sandbox_id: String,
     #[prost(message, optional, tag = "3")]
     pub metadata: Option<ContainerMetadata>,
     #[prost(int32, tag = "6")]
@@ -122,12 +125,17 @@ pub struct ContainerMetadata {
 pub struct ContainerStatusRequest {
     #[prost(string, tag = "1")]
     pub container_id: String,
+    #[prost(bool, tag = "2")]
+    pub verbose: bool,
 }
 
 #[derive(Message)]
 pub struct ContainerStatusResponse {
     #[prost(message, optional, tag = "1")]
     pub status: Option<ContainerStatus>,
+    /// Only when asked for. It holds the environment, which goes to the scrubber and no further.
+    #[prost(map = "string, string", tag = "2")]
+    pub info: HashMap<String, String>,
 }
 
 #[derive(Message)]
@@ -140,4 +148,10 @@ pub struct ContainerStatus {
     pub finished_at: i64,
     #[prost(int32, tag = "7")]
     pub exit_code: i32,
+    #[prost(string, tag = "10")]
+    pub reason: String,
+    #[prost(string, tag = "11")]
+    pub message: String,
+    #[prost(string, tag = "15")]
+    pub log_path: String,
 }

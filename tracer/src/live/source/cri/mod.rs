@@ -2,34 +2,46 @@
 
 mod client;
 mod identity;
+mod last_words;
 mod messages;
 
 use std::{collections::HashMap, time::Duration};
 
-use events::{self, Condition, ContainerState, Kind, Nanos, Runtime, Sandbox, Source};
+use decode::files::Root;
+use events::{
+    self, Condition, ContainerState, Kind, NETWORK_READY, Nanos, Party, RUNTIME_READY, Runtime,
+    SECOND, Sandbox, Source,
+};
 use tokio::sync::watch;
 
 use self::{
     client::{Client, Failure},
+    last_words::Logs,
     messages::*,
 };
 use super::{
-    Observer, Sink, Wiring, clock,
-    discovery::{self, ContextWatch, KubeletContext},
+    Observer, Sink, Wiring,
+    attention::{Attention, Late},
+    cgroup, clock,
+    discovery::{self, KubeletContext},
 };
 
+/// A sandbox with no container after this long has a runtime worth looking at.
+const BARE: Nanos = 20 * SECOND;
 const STARTING_INTERVAL: Duration = Duration::from_millis(500);
 const SETTLED_INTERVAL: Duration = Duration::from_secs(5);
-/// Enough to tell containers apart, and what `crictl` shows.
-const ID_CHARS: usize = 13;
 
 /// What has been recorded of the things that the runtime still lists.
 struct Poller {
     sink: Sink,
     cni_dir: watch::Sender<Option<String>>,
     client: Option<(Client, Runtime)>,
+    attention: Attention,
+    logs: Logs,
+    /// Since when the runtime has had a condition that fails.
+    stuck_since_ns: Option<Nanos>,
     runtime: Option<Runtime>,
-    sandboxes: HashMap<String, bool>,
+    sandboxes: HashMap<String, Sandbox>,
     /// The runtime's state number, and the last of its times that was recorded.
     containers: HashMap<String, (i32, Option<ContainerState>)>,
 }
@@ -40,14 +52,17 @@ impl Observer for CriSource {
     const SOURCE: Source = Source::Cri;
 
     async fn observe(sink: Sink, wiring: Wiring) {
-        run(sink, wiring.contexts, wiring.cni_dir).await
+        run(sink, wiring).await
     }
 }
 
-async fn run(sink: Sink, mut nodes: ContextWatch, cni_dir: watch::Sender<Option<String>>) {
+async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pending, .. }: Wiring) {
     let mut poller = Poller {
         sink,
         cni_dir,
+        attention,
+        logs: Logs::default(),
+        stuck_since_ns: None,
         client: None,
         runtime: None,
         sandboxes: HashMap::new(),
@@ -61,7 +76,12 @@ async fn run(sink: Sink, mut nodes: ContextWatch, cni_dir: watch::Sender<Option<
         }
         poller.sink.starting("it is connecting to the runtime");
         let before_ns = clock::now();
+        let look = pending.begin();
         let status = poller.poll(&node).await;
+        drop(look);
+        if status.is_err() {
+            poller.attention.claim(Late::Runtime);
+        }
         let fault = status.as_ref().err().and_then(|failure| failure.fault);
         poller.sink.status_of_server(status.map_err(|failure| failure.reason), fault);
         // A runtime that is slow to answer is busy, and gets that much more rest.
@@ -73,10 +93,6 @@ async fn run(sink: Sink, mut nodes: ContextWatch, cni_dir: watch::Sender<Option<
             let _ = tokio::time::timeout(SETTLED_INTERVAL, nodes.changed()).await;
         }
     }
-}
-
-fn short(id: &str) -> String {
-    id.chars().take(ID_CHARS).collect()
 }
 
 /// An RFC 3339 time, in the kubelet's own zone.
@@ -97,7 +113,7 @@ impl Poller {
         };
         self.conditions(&runtime, client.call("Status").await?);
         self.sandboxes(client.call("ListPodSandbox").await?);
-        self.containers(&mut client).await?;
+        self.containers(&mut client, &node.root).await?;
         self.client = Some((client, runtime));
         Ok(())
     }
@@ -118,6 +134,11 @@ impl Poller {
                 .collect(),
             ..identity.clone()
         };
+        let is_whole = runtime
+            .conditions
+            .iter()
+            .all(|it| it.holds || ![RUNTIME_READY, NETWORK_READY].contains(&&*it.name));
+        self.stuck_since_ns = self.stuck_since_ns.or(Some(clock::now())).filter(|_| !is_whole);
         if self.runtime.as_ref() != Some(&runtime) {
             self.sink.emit(Kind::Runtime(Box::new(runtime.clone())));
             self.runtime = Some(runtime);
@@ -131,8 +152,8 @@ impl Poller {
             let source = found.annotations.get("kubernetes.io/config.source");
             let (is_static, ready) =
                 (source.is_some_and(|source| source != "api"), found.state == SANDBOX_READY);
-            let kind = Kind::Sandbox(Box::new(Sandbox {
-                sandbox_id: short(&found.id),
+            let sandbox = Sandbox {
+                sandbox_id: cgroup::short_id(&found.id),
                 namespace,
                 name,
                 uid,
@@ -143,29 +164,91 @@ impl Poller {
                     .get("kubernetes.io/config.seen")
                     .and_then(|text| unix_ns(text))
                     .map(clock::from_wall),
-            }));
+            };
+            let kind = Kind::Sandbox(Box::new(sandbox.clone()));
             match known.get(&found.id) {
                 None => self.emit_at(found.created_at, kind),
-                Some(was_ready) if *was_ready != ready => self.sink.emit(kind),
+                Some(was) if was.ready != ready => self.sink.emit(kind),
                 Some(_) => {}
             }
-            self.sandboxes.insert(found.id, ready);
+            self.sandboxes.insert(found.id, sandbox);
         }
     }
 
-    async fn containers(&mut self, client: &mut Client) -> Result<(), Failure> {
+    fn is_static(&self, container: &Container) -> bool {
+        self.sandboxes.get(&container.pod_sandbox_id).is_some_and(|sandbox| sandbox.is_static)
+    }
+
+    /// The containers that another source finds late. While the network is not ready, any pod on the
+    /// host's may be the one that should set it up.
+    async fn follow_late_ones(
+        &mut self,
+        client: &mut Client,
+        root: &Root,
+        listed: &[Container],
+    ) -> Result<(), Failure> {
+        let (late, now_ns) = (self.attention.current(), clock::now());
+        let is_stuck =
+            self.stuck_since_ns.is_some_and(|since_ns| self.attention.is_overdue(since_ns));
+        // A sandbox that is slow in the making is not listed yet, or has no container.
+        let is_bare = |(id, sandbox): (&String, &Sandbox)| {
+            sandbox.ready
+                && sandbox.seen_ns.is_some_and(|seen_ns| now_ns - seen_ns >= BARE)
+                && listed.iter().all(|it| it.pod_sandbox_id != *id)
+        };
+        if is_stuck || self.sandboxes.iter().any(is_bare) {
+            self.attention.claim(Late::Runtime);
+        }
+        for container in listed.iter().filter(|container| container.state == CONTAINER_RUNNING) {
+            let Some(sandbox) = self.sandboxes.get(&container.pod_sandbox_id) else { continue };
+            let is_it = |late: &Late| match late {
+                Late::Pod(name) => sandbox
+                    .name
+                    .strip_prefix(name.as_str())
+                    .is_some_and(|rest| rest.starts_with('-')),
+                _ => false,
+            };
+            let is_peer = late.iter().any(|it| matches!(it, Late::Party(Party::Container(id), _) if container.id.starts_with(id.as_str())));
+            let is_awaited = late.iter().any(is_it) || (is_stuck && !sandbox.is_static);
+            if is_awaited || is_peer {
+                self.logs
+                    .follow(
+                        client,
+                        (&self.sink, root),
+                        (&container.id, sandbox.is_static),
+                        is_awaited.then_some(&self.attention),
+                    )
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn containers(&mut self, client: &mut Client, root: &Root) -> Result<(), Failure> {
         let listed = client.call::<ListContainersResponse>("ListContainers").await?.containers;
         self.containers.retain(|id, _| listed.iter().any(|container| container.id == *id));
+        self.logs.keep_only(|id| self.containers.contains_key(id));
+        self.follow_late_ones(client, root, &listed).await?;
         for found in listed {
             let (state, mut recorded) =
                 self.containers.get(&found.id).copied().unwrap_or((-1, None));
             if state == found.state {
                 continue;
             }
-            let request = ContainerStatusRequest { container_id: found.id.clone() };
+            let request = ContainerStatusRequest { container_id: found.id.clone(), verbose: false };
             let response: Option<ContainerStatusResponse> =
                 client.try_call("ContainerStatus", request).await?;
             let Some(status) = response.and_then(|response| response.status) else { continue };
+            let mut memory_limit = None;
+            // What died before this boot is no part of its start.
+            if status.finished_at > 0
+                && (status.exit_code != 0 || self.is_static(&found))
+                && clock::from_wall(status.created_at) >= 0
+            {
+                let end = (&*status.message, clock::from_wall(status.finished_at));
+                let container = (&*found.id, self.is_static(&found));
+                memory_limit = self.logs.died(client, (&self.sink, root), container, end).await?;
+            }
             let metadata = found.metadata.unwrap_or_default();
             let times = [
                 (ContainerState::Created, status.created_at),
@@ -176,7 +259,7 @@ impl Poller {
                 if unix_ns > 0 && Some(state) > recorded {
                     recorded = Some(state);
                     let container = events::Container {
-                        container_id: short(&found.id),
+                        container_id: cgroup::short_id(&found.id),
                         pod_uid: found
                             .labels
                             .get("io.kubernetes.pod.uid")
@@ -186,6 +269,8 @@ impl Poller {
                         attempt: metadata.attempt,
                         state,
                         exit_code: (state == ContainerState::Exited).then_some(status.exit_code),
+                        oom_killed: state == ContainerState::Exited && status.reason == OOM_KILLED,
+                        memory_limit: memory_limit.filter(|_| state == ContainerState::Exited),
                     };
                     self.emit_at(unix_ns, Kind::Container(Box::new(container)));
                 }

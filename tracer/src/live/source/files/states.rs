@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use decode::{certificate, files::Stamp, kubeconfig, manifest::content_hash};
+use decode::{certificate, files::Stamp, kubeconfig, layout, manifest::content_hash};
 use events::{Basis, Certificate, FileRole, FileState, Kind, Nanos, paths, text_of};
 
 use crate::live::source::{Sink, clock, discovery::KubeletContext};
@@ -34,7 +34,7 @@ fn read(node: &KubeletContext, (role, path): &Key) -> Option<(String, Vec<Certif
     let mut bytes = node.root.read(path).ok()?;
     let (mut certificates, mut named) = (Vec::new(), Vec::new());
     match role {
-        FileRole::Config | FileRole::Cni => {}
+        FileRole::Config | FileRole::Cni | FileRole::RuntimeConfig => {}
         // Network managers rewrite its comments at each lease.
         FileRole::ResolvConf => {
             let text = text_of(&bytes);
@@ -103,6 +103,10 @@ impl States {
         wanted.extend(
             self.0.iter().filter(|(_, known)| known.hash.is_some()).map(|(key, _)| key.clone()),
         );
+        let runtimes = layout::RUNTIMES
+            .iter()
+            .filter(|(_, socket, _)| settings.runtime_endpoint.contains(socket));
+        wanted.extend(runtimes.map(|(.., config)| (FileRole::RuntimeConfig, (*config).to_owned())));
         wanted.sort();
         wanted.dedup();
         self.0.retain(|key, _| wanted.contains(key) || key.0 != FileRole::Cni);

@@ -13,7 +13,9 @@ use tokio::{sync::watch, task::JoinSet};
 
 use self::poller::Poller;
 use super::{
-    Observer, Sink, Wiring, changed, clock,
+    Observer, Sink, Wiring,
+    attention::Attention,
+    changed, clock,
     discovery::{ContextWatch, KubeletContext, NO_KUBELET},
 };
 use crate::net::http::{Client, parse_url};
@@ -33,6 +35,7 @@ struct Target {
 /// The running pollers, by URL. Each stops when its entry is dropped.
 struct Pollers {
     sink: Rc<Sink>,
+    attention: Attention,
     running: BTreeMap<String, (watch::Sender<Target>, JoinSet<()>)>,
 }
 
@@ -57,7 +60,7 @@ impl Pollers {
             );
             let (sender, receiver) = watch::channel(target.clone());
             let mut task = JoinSet::new();
-            task.spawn_local(poller.run(receiver));
+            task.spawn_local(poller.run(receiver, self.attention.clone()));
             self.running.insert(target.probe.url, (sender, task));
         }
     }
@@ -76,6 +79,7 @@ impl Observer for HealthSource {
             wiring.listens,
             wiring.choices.probes,
             !wiring.choices.no_api,
+            wiring.attention,
         )
         .await
     }
@@ -88,8 +92,9 @@ async fn run(
     mut listens: watch::Receiver<Option<Nanos>>,
     custom: Vec<EndpointTarget>,
     uses_credentials: bool,
+    attention: Attention,
 ) {
-    let mut pollers = Pollers { sink: Rc::new(sink), running: BTreeMap::new() };
+    let mut pollers = Pollers { sink: Rc::new(sink), attention, running: BTreeMap::new() };
     let began_ns = clock::now();
     loop {
         let node = nodes.borrow_and_update().clone();

@@ -10,7 +10,11 @@ use super::{
     pace::{Pace, Sample},
 };
 use crate::{
-    live::source::{Sink, changed, clock},
+    live::source::{
+        Sink,
+        attention::{Attention, Late},
+        changed, clock,
+    },
     net::{
         http::{Client, Failure, Response},
         jitter,
@@ -57,7 +61,8 @@ impl Poller {
         }
     }
 
-    pub(super) async fn run(mut self, mut target: watch::Receiver<Target>) {
+    pub(super) async fn run(mut self, mut target: watch::Receiver<Target>, attention: Attention) {
+        let mut good_ns = clock::now();
         let mut current = target.borrow_and_update().clone();
         let mut pace = Pace::new(clock::now(), current.started_ns.is_some());
         loop {
@@ -76,6 +81,21 @@ impl Poller {
                 cpu: clock::thread_cpu() - cpu_before,
             };
 
+            if good {
+                good_ns = now_ns;
+            } else if attention.is_overdue(good_ns)
+                && is_local
+                && current.probe.role != EndpointRole::Kubelet
+            {
+                attention.claim(Late::Pod(
+                    current.probe.name.split('/').next().unwrap_or_default().to_owned(),
+                ));
+                self.client
+                    .port()
+                    .into_iter()
+                    .filter(|_| answer != Answer::Refused)
+                    .for_each(|port| attention.claim(Late::Port(port)));
+            }
             let pause = pace.pause(now_ns, sample, jitter());
             tokio::select! {
                 () = tokio::time::sleep(Duration::from_nanos(pause as u64)) => {}

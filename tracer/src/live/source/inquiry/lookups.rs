@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use events::{Basis, Kind, LOOKUP, MILLISECOND, Nanos, PendingCall};
 
-use super::{DNS_PORT, sockets};
-use crate::live::source::{Sink, discovery::Kubelet, procfs};
+use super::DNS_PORT;
+use crate::live::source::{Sink, discovery::Kubelet, procfs, sockets};
 
 /// A query is reported once it is this old, and at its end.
 const HANGING: Nanos = 700 * MILLISECOND;

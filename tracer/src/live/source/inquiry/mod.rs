@@ -1,8 +1,6 @@
 //! Looks into what one of the kubelet's calls has run into, while that is still there to be seen.
 
-mod holders;
 mod lookups;
-mod sockets;
 
 use std::time::Duration;
 
@@ -13,7 +11,7 @@ use self::lookups::Lookups;
 use super::{
     Observer, Sink, Wiring, clock,
     discovery::{self, ContextWatch, KubeletContext},
-    mounts,
+    holders, mounts,
 };
 
 /// Each answer costs a walk of /proc, so the same question gets no new one for this long.

@@ -2,6 +2,7 @@
 
 mod btf;
 mod calls;
+mod commands;
 mod hostname;
 mod loader;
 mod maps;
@@ -20,8 +21,10 @@ use aya_log::EbpfLogger;
 use events::{Event, Kind, Nanos, SECOND};
 use foldhash::HashMap;
 use tokio::io::Interest;
+use tracer_ebpf::{CommandHead, kind};
+use zerocopy::FromBytes;
 
-use self::{maps::Maps, preflight::Error, processes::Processes};
+use self::{commands::Commands, maps::Maps, preflight::Error, processes::Processes};
 use super::{Sink, clock, discovery::ContextWatch, roster::Roster, targets::Targets, wake::Wake};
 
 pub use self::{loader::Attached, maps::Exited};
@@ -52,6 +55,7 @@ pub struct Reader {
     sink: Sink,
     maps: Maps,
     processes: Processes,
+    commands: Commands,
     logger: EbpfLogger<Diagnostics>,
     diagnostics: Diagnostics,
     drained_ns: Nanos,
@@ -109,6 +113,7 @@ impl Probes {
                 sink,
                 maps,
                 processes,
+                commands: Commands::new(),
                 logger,
                 diagnostics,
                 drained_ns: now,
@@ -162,7 +167,12 @@ impl Reader {
             && let Some(record) = self.maps.ring.next()
         {
             records += 1;
-            events.extend(self.processes.decode(&record));
+            events.extend(match CommandHead::read_from_prefix(&record) {
+                Ok((head, data)) if head.kind >= kind::COMMAND => {
+                    self.commands.decode(&self.sink, &head, data)
+                }
+                _ => self.processes.decode(&record),
+            });
         }
         self.sink.send_all(events);
         records == BATCH
@@ -184,6 +194,7 @@ impl Reader {
             self.scanned_ns = now_ns;
             let events = self.long_calls(now_ns);
             self.sink.send_all(events);
+            self.sink.send_all(self.commands.long_ones(&self.sink, now_ns));
         }
     }
 

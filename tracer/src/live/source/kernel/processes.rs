@@ -1,7 +1,7 @@
 //! The traced processes: decodes their records, and tells each node's sources what they need at once.
 
 use decode::{flags, layout::Embedded};
-use events::{Actor, Basis, Event, Exit, Kind, KubeletId, Nanos, Process, Source, paths, text_of};
+use events::{Actor, Basis, Event, Kind, KubeletId, Nanos, Process, Source, paths, text_of};
 use foldhash::HashMap;
 use tracer_ebpf::{Call, CallHead, ProcessHead, kind};
 use zerocopy::FromBytes;
@@ -156,11 +156,7 @@ impl Processes {
         let node = self.traced.remove(&head.pid).map_or(0, |traced| traced.node);
         self.hostnames.forget(head.pid);
         self.roster.end(head.pid);
-        let status = head.exit_status as i32;
-        let exit = Exit {
-            exit_code: libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)),
-            signal: libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)),
-        };
+        let exit = super::commands::exit_of(head.exit_status);
         Event {
             node,
             ..Event::new(Source::Kernel, head.at_ns as Nanos, Kind::Exit(exit)).by(head.pid)

@@ -6,21 +6,18 @@ mod journal;
 
 use std::{cell::RefCell, fs, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
 
-use decode::{
-    files::Root,
-    layout,
-    log::{self, Line},
-};
-use events::{Kind, LogLine, Nanos, SECOND, Source, Topic, paths, text_of};
+use decode::{files::Root, journal::KubeletLog, layout, log::Line};
+use events::{Kind, Nanos, Reason, Source, Topic, paths};
 use tokio::{sync::watch, task::JoinSet};
 
 use super::{
-    Observer, Sink, Wiring, changed,
+    Observer, Pending, Sink, Wiring,
+    attention::{Attention, Late},
+    changed,
     discovery::{ContextWatch, KubeletContext, NO_KUBELET},
+    journalctl::Entry,
 };
 
-/// The rest of a longer line is skipped.
-const MAX_LINE_BYTES: usize = 64 << 10;
 /// Long enough for a kubelet's last words to get through journald.
 const LINGER: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
@@ -30,44 +27,32 @@ struct Reader {
     sink: Rc<Sink>,
     pid: u32,
     node_name: watch::Sender<Option<(u32, String)>>,
-    /// What was recorded in the last second: a kubelet can repeat itself many times in one.
-    recent: RefCell<Vec<(Nanos, LogLine)>>,
+    log: RefCell<KubeletLog>,
+    attention: Attention,
 }
 
 impl Reader {
-    fn line(&self, bytes: &[u8], received_ns: Nanos, received_unix_ns: Option<Nanos>) {
-        let line = Line::parse(&text_of(bytes));
-        let Some(meaning) = log::interpret(&line) else { return };
-        let at_ns = received_ns - received_unix_ns.map_or(0, |unix_ns| line.lag(unix_ns));
-        let mut recent = self.recent.borrow_mut();
-        recent.retain(|(since_ns, _)| at_ns - since_ns < SECOND);
-        let is_registration =
-            matches!(meaning.topic, Topic::RegisterAttempt | Topic::RegisterFailed);
-        if !is_registration && recent.iter().any(|(_, earlier)| *earlier == meaning) {
-            return;
-        }
-        if let Some(name) = meaning.field("node") {
-            let named = Some((self.pid, name.to_owned()));
-            self.node_name.send_if_modified(|known| std::mem::replace(known, named) != *known);
-        }
-        recent.push((at_ns, meaning.clone()));
-        self.sink.send_dated(self.sink.event(at_ns, Kind::Log(Box::new(meaning))).by(self.pid));
+    fn entry(&self, entry: &Entry) {
+        self.line(entry.message(), entry.at_ns(), entry.unix_ns());
     }
-}
 
-/// Splits a stream into lines of bounded length.
-#[derive(Default)]
-struct Lines(Vec<u8>);
-
-impl Lines {
-    fn feed(&mut self, bytes: &[u8], limit: usize, mut each: impl FnMut(&[u8])) {
-        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let room = limit.saturating_sub(self.0.len());
-            self.0.extend_from_slice(&part[..part.len().min(room)]);
-            if part.ends_with(b"\n") {
-                each(self.0.trim_ascii_end());
-                self.0.clear();
+    fn line(&self, text: &str, received_ns: Nanos, received_unix_ns: Nanos) {
+        let line = Line::parse(text);
+        let at_ns = received_ns - line.lag(received_unix_ns);
+        let kinds = self.log.borrow_mut().read(&line, at_ns, &self.sink.scrubber());
+        for kind in kinds {
+            if let Kind::Log(meaning) = &kind
+                && let Some(name) = meaning.field("node")
+            {
+                let named = Some((self.pid, name.to_owned()));
+                self.node_name.send_if_modified(|known| std::mem::replace(known, named) != *known);
             }
+            // The kubelet's own complaint is the first sign of a runtime that fails at its work.
+            if matches!(&kind, Kind::Log(it) if it.topic == Topic::PodFailed && matches!(it.reason(), Some(Reason::CreatePodSandboxError | Reason::CreateContainerError)))
+            {
+                self.attention.claim(Late::Runtime);
+            }
+            self.sink.send_dated(self.sink.event(at_ns, kind).by(self.pid));
         }
     }
 }
@@ -112,7 +97,15 @@ impl Observer for LogSource {
     const SOURCE: Source = Source::Log;
 
     async fn observe(sink: Sink, wiring: Wiring) {
-        run(sink, wiring.contexts, wiring.logged_name, wiring.choices.kubelet_log).await
+        run(
+            sink,
+            wiring.contexts,
+            wiring.logged_name,
+            wiring.choices.kubelet_log,
+            wiring.pending,
+            wiring.attention,
+        )
+        .await
     }
 }
 
@@ -122,6 +115,8 @@ async fn run(
     mut nodes: ContextWatch,
     node_name: watch::Sender<Option<(u32, String)>>,
     named: Option<PathBuf>,
+    pending: Pending,
+    attention: Attention,
 ) {
     let sink = Rc::new(sink);
     if nodes.borrow().is_none() {
@@ -138,12 +133,15 @@ async fn run(
                 sink: sink.clone(),
                 pid,
                 node_name: node_name.clone(),
-                recent: RefCell::default(),
+                log: RefCell::default(),
+                attention: attention.clone(),
             };
             let place = locate(&node, named.as_ref());
             let (mut task, is_by_pid) = (JoinSet::new(), matches!(place, Ok(Place::Journal)));
             match place {
-                Ok(Place::Journal) => drop(task.spawn_local(journal::follow(reader, node.clone()))),
+                Ok(Place::Journal) => {
+                    drop(task.spawn_local(journal::follow(reader, node.clone(), pending.begin())))
+                }
                 Ok(Place::File(root, path)) => {
                     drop(task.spawn_local(file::follow(reader, root, path, node.kubelet.clone())))
                 }

@@ -14,6 +14,7 @@ use events::{Basis, FileOp, Kind, ManifestChange, Nanos, text_of};
 use crate::live::source::{
     Sink,
     clock::{self, changed_ns},
+    secrets,
 };
 
 struct Known {
@@ -26,7 +27,7 @@ struct Known {
 #[derive(Default)]
 pub struct Inventory(BTreeMap<PathBuf, Known>);
 
-fn load(root: &Root, path: &Path) -> Option<Known> {
+fn load(sink: &Sink, root: &Root, path: &Path) -> Option<Known> {
     let handle = root.find(path).ok()?;
     // Before the read: a write that comes after it then changes the stamp, and is read again.
     let stamp = Stamp::of(&handle.metadata().ok().filter(|metadata| !metadata.is_dir())?);
@@ -37,6 +38,7 @@ fn load(root: &Root, path: &Path) -> Option<Known> {
         Ok(bytes) => (Some(manifest::content_hash(&bytes)), manifest::parse(&file, &bytes)),
         Err(error) => (None, refused(error)),
     };
+    secrets::learn_manifest(&mut sink.scrubber(), &manifest);
     Some(Known { stamp, changed_ns: changed_ns(&handle.metadata().ok()?), hash, manifest })
 }
 
@@ -90,7 +92,8 @@ impl Inventory {
                 .ok()
                 .map(|metadata| Stamp::of(&metadata));
             let is_unchanged = before.get(&path).map(|known| &known.stamp) == stamp.as_ref();
-            let Some(known) = (if is_unchanged { before.remove(&path) } else { load(root, &path) })
+            let Some(known) =
+                (if is_unchanged { before.remove(&path) } else { load(sink, root, &path) })
             else {
                 continue;
             };
@@ -123,7 +126,7 @@ impl Inventory {
             ops.push(op);
         }
         for (path, ops) in by_file {
-            let (old, new) = (self.0.remove(&path), load(root, &path));
+            let (old, new) = (self.0.remove(&path), load(sink, root, &path));
             // The kubelet hears the same event, and can open the file before kstrace looks at its
             // clock. The ctime always comes first.
             let is_fresh = |at_ns: &Nanos| not_before.is_some_and(|last| *at_ns >= last);

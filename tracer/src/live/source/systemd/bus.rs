@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use decode::files::Root;
-use events::{Boot, Nanos, Unit};
+use events::{Boot, Exit, Idle, Nanos, Unit};
 use zbus::{OwnedObjectPath, OwnedVariant, Variant};
 
 use super::socket::Socket;
@@ -20,6 +20,48 @@ pub struct Bus(Socket);
 pub struct Loaded {
     pub unit: Unit,
     pub files: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Execution {
+    pub result: String,
+    pub restarts: u32,
+    pub cgroup: Option<String>,
+    pub environment: Vec<String>,
+    pub environment_files: Vec<String>,
+    pub steps: Vec<Step>,
+}
+
+/// One `Exec` line.
+pub struct Step {
+    pub setting: &'static str,
+    pub words: Vec<String>,
+    /// How it last ended, if that failed the unit.
+    pub failure: Option<Exit>,
+}
+
+const STEPS: [&str; 5] =
+    ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost", "ExecMount"];
+
+impl Step {
+    fn of(setting: &'static str, command: &Variant<'_>) -> Option<Self> {
+        let Variant::Structure(command) = command else { return None };
+        let [_, words, Variant::Bool(may_fail), .., Variant::I32(how), Variant::I32(status)] =
+            command.fields()
+        else {
+            return None;
+        };
+        let has_exited = *how == libc::CLD_EXITED;
+        let exit = Exit {
+            exit_code: has_exited.then_some(*status),
+            signal: (!has_exited).then_some(*status),
+        };
+        Some(Self {
+            setting,
+            words: strings(words),
+            failure: (*status != 0 && !may_fail).then_some(exit),
+        })
+    }
 }
 
 fn failed(error: zbus::Error) -> String {
@@ -85,8 +127,12 @@ impl Bus {
         })
     }
 
-    /// The units that exist and match a pattern.
-    pub async fn matching(&mut self, patterns: &[String]) -> Result<Vec<String>, String> {
+    /// The units that are in one of the states, and match a pattern.
+    pub async fn matching(
+        &mut self,
+        states: &[&str],
+        patterns: &[String],
+    ) -> Result<Vec<String>, String> {
         type Row = (
             String,
             String,
@@ -99,10 +145,8 @@ impl Bus {
             String,
             OwnedObjectPath,
         );
-        let reply = self
-            .0
-            .call(MANAGER_PATH, MANAGER, "ListUnitsByPatterns", &(&["loaded"][..], patterns))
-            .await?;
+        let reply =
+            self.0.call(MANAGER_PATH, MANAGER, "ListUnitsByPatterns", &(states, patterns)).await?;
         Ok(reply
             .body()
             .deserialize::<Vec<Row>>()
@@ -148,26 +192,63 @@ impl Bus {
             .or(at("InactiveEnter").filter(since_start))
             .or(started_ns);
         let job = all.get("Job").map(|job| &**job);
+        let was_skipped = ["Condition", "Assert"].into_iter().any(|check| {
+            at(check).is_some()
+                && all
+                    .get(&format!("{check}Result"))
+                    .is_some_and(|holds| **holds == Variant::Bool(false))
+        });
+        let idle = match (&*names(&["LoadState"]).concat(), &*names(&["UnitFileState"]).concat()) {
+            _ if state != "inactive" => None,
+            ("masked", _) => Some(Idle::Masked),
+            ("bad-setting" | "error", _) => Some(Idle::Invalid),
+            _ if was_skipped => Some(Idle::Skipped),
+            (_, "disabled") => Some(Idle::Disabled),
+            _ => None,
+        };
         let unit = Unit {
             name: name.to_owned(),
-            is_kubelet: false,
-            is_runtime: false,
             has_job: matches!(job, Some(Variant::Structure(job)) if matches!(job.fields(), [Variant::U32(1..), ..])),
             started_ns,
             ended_ns: ended_ns.filter(|_| state != "activating"),
             after: names(&["After"]),
             requires: names(&["Requires", "Requisite", "BindsTo"]),
             state,
+            idle,
+            ..Unit::default()
         };
         Ok(Loaded { unit, files: [names(&["FragmentPath"]), names(&["DropInPaths"])].concat() })
     }
 
-    pub async fn environment_files(&mut self, service: &str) -> Result<Vec<String>, String> {
-        Ok(strings(
-            &*self
-                .get(&unit_path(service), "org.freedesktop.systemd1.Service", "EnvironmentFiles")
-                .await?,
-        ))
+    /// What a service or a mount runs, and how that went.
+    pub async fn execution(&mut self, name: &str) -> Result<Execution, String> {
+        let interface = if name.ends_with(".mount") {
+            "org.freedesktop.systemd1.Mount"
+        } else {
+            "org.freedesktop.systemd1.Service"
+        };
+        let reply = self.0.call(&unit_path(name), PROPERTIES, "GetAll", &interface).await?;
+        let all: HashMap<String, OwnedVariant> = reply.body().deserialize().map_err(failed)?;
+        let texts =
+            |property: &str| all.get(property).map(|value| strings(value)).unwrap_or_default();
+        let steps = STEPS.iter().flat_map(|step| match all.get(*step).map(|value| &**value) {
+            Some(Variant::Array(commands)) => {
+                commands.iter().filter_map(|command| Step::of(step, command)).collect()
+            }
+            _ => Vec::new(),
+        });
+        Ok(Execution {
+            result: texts("Result").concat(),
+            restarts: if let Some(Variant::U32(count)) = all.get("NRestarts").map(|it| &**it) {
+                *count
+            } else {
+                0
+            },
+            cgroup: texts("ControlGroup").pop(),
+            environment: texts("Environment"),
+            environment_files: texts("EnvironmentFiles"),
+            steps: steps.collect(),
+        })
     }
 
     pub async fn main_pid(&mut self, service: &str) -> Option<u32> {

@@ -2,6 +2,7 @@
 //! little, and a start that is over can still be read.
 
 mod bus;
+mod details;
 mod socket;
 
 use std::{
@@ -12,13 +13,20 @@ use std::{
 use decode::{files::Root, flags, layout};
 use events::{Boot, FlagFile, Kind, Nanos, Source, Unit, text_of};
 
-use self::bus::{Bus, Loaded};
+use self::{
+    bus::{Bus, Loaded},
+    details::Details,
+};
 use super::{
-    Observer, Sink, Wiring, changed, clock,
+    Observer, Sink, Wiring,
+    attention::Late,
+    changed, clock,
     discovery::{ContextWatch, KubeletContext},
+    procfs,
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
+const MAX_LAUNCHERS: usize = 64;
 const MAX_UNITS: usize = 1024;
 
 struct UnitPoller {
@@ -31,6 +39,8 @@ struct UnitPoller {
     flag_files: BTreeMap<String, FlagFile>,
     /// The kubelet units that have a file; asked once, since it makes systemd search its directories.
     installed: Option<Vec<String>>,
+    details: Details,
+    has_read_launchers: bool,
 }
 
 pub struct SystemdSource;
@@ -39,11 +49,13 @@ impl Observer for SystemdSource {
     const SOURCE: Source = Source::Systemd;
 
     async fn observe(sink: Sink, wiring: Wiring) {
-        run(sink, wiring.contexts, wiring.choices.targets.comm).await
+        run(sink, wiring).await
     }
 }
 
-async fn run(sink: Sink, mut nodes: ContextWatch, comm: Option<String>) {
+async fn run(sink: Sink, wiring: Wiring) {
+    let Wiring { contexts: mut nodes, attention, pending, choices, .. } = wiring;
+    let (comm, mut first_survey) = (choices.targets.comm, Some(pending.begin()));
     let mut patterns: Vec<String> = layout::UNITS.iter().map(|unit| (*unit).to_owned()).collect();
     patterns.extend(comm.map(|comm| format!("{comm}.service")));
     let mut poller = UnitPoller {
@@ -53,6 +65,8 @@ async fn run(sink: Sink, mut nodes: ContextWatch, comm: Option<String>) {
         expanded: BTreeSet::new(),
         flag_files: BTreeMap::new(),
         installed: None,
+        details: Details::new(attention.clone()),
+        has_read_launchers: false,
     };
     loop {
         let node = nodes.borrow_and_update().clone();
@@ -61,8 +75,16 @@ async fn run(sink: Sink, mut nodes: ContextWatch, comm: Option<String>) {
         let is_settled =
             node.is_some_and(|node| outcome.clone().unwrap_or(!node.kubelet.is_starting()));
         poller.sink.status(outcome.map(drop));
+        first_survey.take();
         if is_settled {
-            changed(&mut nodes).await;
+            // It is worth another look once the kubelet has gone, or the runtime.
+            let is_calm = |nodes: &ContextWatch| {
+                nodes.borrow().as_ref().is_some_and(|node| procfs::comm(node.kubelet.pid).is_ok())
+                    && !attention.current().contains(&Late::Runtime)
+            };
+            while tokio::time::timeout(2 * INTERVAL, changed(&mut nodes)).await.is_err()
+                && is_calm(&nodes)
+            {}
             // Each kubelet costs a survey, however fast they come.
             tokio::time::sleep(INTERVAL / 10).await;
         } else {
@@ -105,7 +127,7 @@ impl UnitPoller {
         };
         let services = match own {
             Some(service) => vec![service],
-            None => match bus.matching(patterns).await? {
+            None => match bus.matching(&["loaded"], patterns).await? {
                 loaded if !loaded.is_empty() => loaded,
                 _ => {
                     if self.installed.is_none() {
@@ -116,17 +138,86 @@ impl UnitPoller {
             },
         };
         let mut is_settled = node.is_some();
+        let mut companions = Vec::new();
         for service in services {
             let Loaded { unit, mut files } = bus.unit(&service).await?;
-            is_settled &= !unit.has_job;
-            if node.is_some() {
-                files.extend(bus.environment_files(&service).await?);
+            is_settled &= !unit.has_job && !unit.is_activating();
+            let unit =
+                self.details.add(bus, root, &self.sink, Unit { is_kubelet: true, ..unit }).await;
+            if node.is_some() || unit.failure.is_some() {
+                files.extend(self.details.environment_files(&service));
                 files.iter().for_each(|file| self.note_flags(root, file));
             }
-            self.note(Unit { is_kubelet: true, ..unit });
-            self.walk(bus, service).await?;
+            companions.extend(unit.after.iter().cloned());
+            self.note(unit);
+            self.walk(bus, root, service).await?;
+        }
+        is_settled &= self.read_runtime(bus, root, node, &companions).await?;
+        if node.is_none() || !std::mem::replace(&mut self.has_read_launchers, true) {
+            self.read_launchers(bus, root).await?;
         }
         Ok(is_settled)
+    }
+
+    /// Says whether the runtime's unit is at rest.
+    async fn read_runtime(
+        &mut self,
+        bus: &mut Bus,
+        root: &Root,
+        node: Option<&KubeletContext>,
+        after: &[String],
+    ) -> Result<bool, String> {
+        let name = match node {
+            Some(node) => layout::RUNTIMES
+                .iter()
+                .find(|(_, socket, _)| node.settings.runtime_endpoint.contains(socket)),
+            None => layout::RUNTIMES
+                .iter()
+                .find(|(unit, ..)| after.iter().any(|name| name == unit))
+                .or(layout::RUNTIMES.first()),
+        };
+        let Some((name, ..)) = name else { return Ok(true) };
+        self.details.runtime = Some(name);
+        let unit = self.read(bus, root, name).await?;
+        if unit.has_job || unit.has_failed() {
+            self.walk(bus, root, (*name).to_owned()).await?;
+        }
+        Ok(!unit.is_activating())
+    }
+
+    /// A script can start the kubelet with no ordering, so the units that are busy or have failed are read.
+    async fn read_launchers(&mut self, bus: &mut Bus, root: &Root) -> Result<(), String> {
+        let known =
+            layout::LAUNCHERS.iter().map(|(unit, _)| (*unit).to_owned()).collect::<Vec<_>>();
+        let mut names = bus.matching(&["activating", "failed"], &["*.service".to_owned()]).await?;
+        names.extend(bus.matching(&["loaded"], &known).await?);
+        // One that was busy at the last look has its end still to be read.
+        names.extend(
+            self.units
+                .values()
+                .filter(|(unit, _)| unit.may_start_kubelet && unit.is_activating())
+                .map(|(unit, _)| unit.name.clone()),
+        );
+        let names: BTreeSet<String> = names
+            .into_iter()
+            .filter(|name| !layout::UNITS.contains(&name.as_str()))
+            .take(MAX_LAUNCHERS)
+            .collect();
+        for name in names {
+            if self.details.may_start_kubelet(bus, root, &name).await {
+                self.read(bus, root, &name).await?;
+                self.walk(bus, root, name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, bus: &mut Bus, root: &Root, name: &str) -> Result<Unit, String> {
+        let unit = bus.unit(name).await?.unit;
+        let is_kubelet = self.units.get(name).is_some_and(|(known, _)| known.is_kubelet);
+        let unit = self.details.add(bus, root, &self.sink, Unit { is_kubelet, ..unit }).await;
+        self.note(unit.clone());
+        Ok(unit)
     }
 
     fn note_flags(&mut self, root: &Root, file: &str) {
@@ -163,7 +254,7 @@ impl UnitPoller {
 
     /// Reads a unit's dependencies, and goes on through those that can have held it up: those with a
     /// job, those that it needs and lacks, and the last to finish before it started.
-    async fn walk(&mut self, bus: &mut Bus, service: String) -> Result<(), String> {
+    async fn walk(&mut self, bus: &mut Bus, root: &Root, service: String) -> Result<(), String> {
         let (mut queue, mut walked, mut read) =
             (vec![service.clone()], BTreeSet::new(), BTreeSet::from([service]));
         while let Some(name) = queue.pop() {
@@ -185,7 +276,7 @@ impl UnitPoller {
                     .get(other)
                     .is_none_or(|(known, _)| is_new || known.has_job || is_lacking(known));
                 if is_stale && read.insert(other.clone()) {
-                    self.note(bus.unit(other).await?.unit);
+                    self.read(bus, root, other).await?;
                 }
                 let Some((known, _)) = self.units.get(other) else { continue };
                 if known.has_job || (!known.is_active() && unit.requires.contains(other)) {
@@ -195,6 +286,11 @@ impl UnitPoller {
                     unit.started_ns.is_some_and(|started_ns| *ended_ns <= started_ns)
                 });
                 last = last.max(ended_ns.map(|ended_ns| (ended_ns, other)));
+            }
+            if let Some((known, _)) =
+                last.and_then(|(_, name)| self.units.get(name)).filter(|_| is_new)
+            {
+                self.details.was_waited_for(bus, root, &self.sink, known).await;
             }
             queue.extend(last.map(|(_, name)| name.clone()));
         }

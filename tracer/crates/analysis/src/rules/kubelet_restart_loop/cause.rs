@@ -15,6 +15,8 @@ pub struct Cause<'a> {
     /// A clause.
     pub why: String,
     pub fix: String,
+    /// Only its last words can say more.
+    pub is_open: bool,
     pub subjects: BTreeMap<&'static str, String>,
     pub evidence: Vec<&'a Event>,
 }
@@ -30,6 +32,10 @@ fn cause<'a>(reason: Reason, why: impl Into<String>, fix: impl Into<String>) -> 
         reason,
         why: why.into(),
         fix: fix.into(),
+        is_open: matches!(
+            reason,
+            Reason::Other | Reason::Config | Reason::BadFlag | Reason::Runtime
+        ),
         subjects: BTreeMap::new(),
         evidence: Vec::new(),
     }
@@ -70,7 +76,9 @@ impl<'a> FailedRun<'_, 'a> {
             }
             Reason::Swap => self.swap(),
             Reason::PortInUse => self.port(self.field("port")?.parse().ok()?),
-            Reason::MissingFile => self.missing(self.field("file")?),
+            Reason::MissingFile => {
+                self.missing(self.field("file").filter(|file| file.starts_with('/'))?)
+            }
             Reason::Checkpoint => {
                 let file = self.field("file");
                 let why = format!(

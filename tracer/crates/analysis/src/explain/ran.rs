@@ -1,0 +1,88 @@
+//! What was it running, or waiting on?
+
+use std::collections::BTreeMap;
+
+use events::{Command, Event, Exit, Nanos, Obstacle, Span};
+
+use crate::{limits::PAUSE, model::Timeline};
+
+pub type Ran<'a> = (&'a Event, &'a Command);
+
+/// A runtime keeps one of these for each pod, for good.
+const KEEPERS: [&str; 2] = ["containerd-shim", "conmon"];
+
+pub fn life(timeline: &Timeline<'_>, (event, command): Ran<'_>) -> Span {
+    Span::new(event.at_ns, command.ended_ns.unwrap_or(timeline.end_ns))
+}
+
+/// The programs that a unit began during the span.
+pub fn during<'a>(timeline: &Timeline<'a>, unit: &str, span: Span) -> Vec<Ran<'a>> {
+    let all = timeline.parties.commands(unit).iter().copied();
+    let began = Span::new(span.start_ns - PAUSE, span.end_ns);
+    all.filter(|(event, command)| {
+        began.contains(event.at_ns) && !KEEPERS.iter().any(|name| command.program.starts_with(name))
+    })
+    .collect()
+}
+
+/// The program that most of the span went to, with its time and how often it ran. Each moment counts
+/// for the program that began last, since a parent only waits for its child.
+pub fn longest<'a>(
+    timeline: &Timeline<'a>,
+    unit: &str,
+    span: Span,
+) -> Option<(Ran<'a>, Nanos, usize)> {
+    let commands = during(timeline, unit, span);
+    let mut totals: BTreeMap<(&str, Option<&str>), (Ran<'a>, Nanos, usize)> = BTreeMap::new();
+    for (index, ran) in commands.iter().enumerate() {
+        let own = life(timeline, *ran).within(span);
+        let later = commands[index + 1..].iter().take_while(|(event, _)| event.at_ns < own.end_ns);
+        let total = totals.entry((&ran.1.program, ran.1.line.as_deref())).or_insert((*ran, 0, 0));
+        *total = (
+            *ran,
+            total.1 + own.len() - own.covered_by(later.map(|later| life(timeline, *later))),
+            total.2 + 1,
+        );
+    }
+    totals
+        .into_values()
+        .max_by_key(|(_, own_ns, _)| *own_ns)
+        .filter(|(_, own_ns, _)| 3 * own_ns >= span.len())
+}
+
+/// The innermost program that failed just before the unit did.
+pub fn failed<'a>(timeline: &Timeline<'a>, unit: &str, span: Span) -> Option<Ran<'a>> {
+    let has_failed = |ran: &Ran<'a>| ran.1.exit.and_then(Exit::is_failure) == Some(true);
+    let failures: Vec<Ran<'a>> =
+        during(timeline, unit, span).into_iter().filter(has_failed).collect();
+    let outermost = *failures.iter().max_by_key(|(_, command)| command.ended_ns)?;
+    let child = |parent: &Ran<'a>| {
+        failures.iter().copied().rfind(|(event, it)| {
+            Some(it.parent_pid) == parent.0.pid && event.at_ns > parent.0.at_ns
+        })
+    };
+    std::iter::successors(Some(outermost), child).last()
+}
+
+/// The command line, if it was kept, or else the program.
+pub fn name(command: &Command) -> String {
+    const MOST_CHARS: usize = 120;
+    let line = command.line.as_deref().filter(|line| !line.is_empty()).unwrap_or(&command.program);
+    let cut = if line.chars().count() > MOST_CHARS { " ..." } else { "" };
+    format!("`{line:.MOST_CHARS$}{cut}`")
+}
+
+/// A clause that can follow "was".
+pub fn obstacle(timeline: &Timeline<'_>, on: &Obstacle) -> String {
+    match on {
+        Obstacle::Peer { address, is_connecting: true, .. } => {
+            format!("waiting on {address}, which did not accept its connection")
+        }
+        Obstacle::Peer { address, owner: Some(owner), .. } => {
+            format!("waiting on {address} ({})", timeline.name_of(owner))
+        }
+        Obstacle::Peer { address, .. } => format!("waiting on {address}"),
+        Obstacle::File { path, call, .. } => format!("blocked in {call} of {path}"),
+        Obstacle::Kernel { function } => format!("blocked in the kernel's {function}"),
+    }
+}

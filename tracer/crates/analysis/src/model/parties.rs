@@ -1,0 +1,126 @@
+//! What each party said, ran, was blocked on and lacked.
+
+use std::collections::BTreeMap;
+
+use events::{
+    Blocked, Command, Event, Hidden, Kind, Nanos, Obstacle, Party, Quote, SECOND, Span, Stall,
+    Supply, port_resource,
+};
+
+use super::{Timeline, host::Seen};
+
+/// Who has been blocked, since when, in which process, and on what.
+type Tally<'a> = (&'a Party, Nanos, Option<u32>, &'a Obstacle);
+
+#[derive(Default)]
+pub struct Parties<'a> {
+    quotes: BTreeMap<&'a Party, Seen<'a, Quote>>,
+    /// The last report of each, by unit, in order of their starts.
+    commands: BTreeMap<&'a str, Seen<'a, Command>>,
+    /// The last report of each tally.
+    blocked: BTreeMap<Tally<'a>, (&'a Event, &'a Blocked)>,
+    stalls: BTreeMap<Option<&'a Party>, Seen<'a, Stall>>,
+    pub supplies: Seen<'a, Supply>,
+    pub hidden: Seen<'a, Hidden>,
+}
+
+impl<'a> Parties<'a> {
+    /// Says whether the event is one of these.
+    pub(super) fn add(&mut self, event: &'a Event) -> bool {
+        match &event.kind {
+            Kind::Quote(quote) => self.quotes.entry(&quote.party).or_default().push((event, quote)),
+            Kind::Command(command) => {
+                let all = self.commands.entry(&command.unit).or_default();
+                all.pop_if(|(last, _)| (last.at_ns, last.pid) == (event.at_ns, event.pid));
+                all.push((event, command));
+            }
+            Kind::Blocked(blocked) => drop(self.blocked.insert(
+                (&blocked.party, blocked.since_ns, event.pid, &blocked.on),
+                (event, blocked),
+            )),
+            Kind::Stall(stall) => {
+                self.stalls.entry(stall.party.as_ref()).or_default().push((event, stall))
+            }
+            Kind::Supply(supply) => self.supplies.push((event, supply)),
+            Kind::Hidden(hidden) => self.hidden.push((event, hidden)),
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn quotes(&self, party: &Party) -> &[(&'a Event, &'a Quote)] {
+        self.quotes.get(party).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn commands(&self, unit: &str) -> &[(&'a Event, &'a Command)] {
+        self.commands.get(unit).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn all_commands(&self) -> impl Iterator<Item = (&'a Event, &'a Command)> {
+        self.commands.values().flatten().copied()
+    }
+
+    /// Each with the part of its time that lies within the span.
+    pub fn blocked(
+        &self,
+        party: &Party,
+        span: Span,
+    ) -> impl Iterator<Item = (&'a Event, &'a Blocked, Nanos)> {
+        let own = self.blocked.values().filter(move |(_, blocked)| blocked.party == *party);
+        own.filter_map(move |(event, blocked)| {
+            let held_ns =
+                Span::new(blocked.since_ns, event.at_ns).within(span).len().min(blocked.held_ns);
+            (held_ns > 0).then_some((*event, *blocked, held_ns))
+        })
+    }
+
+    /// Those of a party, or of the whole node, whose middle lies within the span.
+    pub fn stalls(&self, party: Option<&Party>, span: Span) -> Seen<'a, Stall> {
+        let own =
+            self.stalls.iter().filter(|(whose, _)| **whose == party).flat_map(|(_, stalls)| stalls);
+        own.filter(|(event, stall)| span.contains(stall.since_ns.midpoint(event.at_ns)))
+            .copied()
+            .collect()
+    }
+}
+
+impl<'a> Timeline<'a> {
+    pub fn runtime_unit(&self) -> Option<&'a str> {
+        let mut units = self.host.units.values().filter_map(|history| history.last());
+        units.find(|(_, unit)| self.runs_the_runtime(unit)).map(|(_, unit)| &*unit.name)
+    }
+
+    /// Who listened on a port of this node.
+    pub fn owner_of(&self, port: u16, span: Span) -> Option<&'a Party> {
+        let looks = self.host.holders.iter().filter(|(event, found)| {
+            found.resource == port_resource(port) && event.at_ns <= span.end_ns + SECOND
+        });
+        looks.rev().find_map(|(_, found)| found.holders.first()?.party.as_ref())
+    }
+
+    /// As a sentence names it.
+    pub fn name_of(&self, party: &Party) -> String {
+        let container = |id: &str| {
+            let (_, container) =
+                self.cluster.containers.values().flatten().find(|(_, it)| it.container_id == id)?;
+            let pod = self
+                .pods
+                .iter()
+                .find(|pod| pod.uid.as_ref() == Some(&container.pod_uid))
+                .map(|pod| &pod.definition.name);
+            let mut sandboxes = self.cluster.sandboxes.iter().chain(&self.cluster.other_sandboxes);
+            Some(format!(
+                "pod {}",
+                pod.or(sandboxes
+                    .find(|(_, it)| it.uid == container.pod_uid)
+                    .map(|(_, it)| &it.name))?
+            ))
+        };
+        match party {
+            Party::Kubelet => "the kubelet".to_owned(),
+            Party::Kernel => "the kernel".to_owned(),
+            Party::Unit(name) => name.clone(),
+            Party::Container(id) => container(id).unwrap_or_else(|| format!("container {id}")),
+        }
+    }
+}

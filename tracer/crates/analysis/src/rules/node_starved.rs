@@ -1,0 +1,118 @@
+//! The start is short of CPU, I/O or memory, or is held to a quota.
+
+use events::{Party, Span, User, name_of};
+
+use super::{Case, subjects};
+use crate::{
+    explain::lacked::{self, Lack, Shortage},
+    finding::{Finding, Link, Severity},
+    limits::WARNING_DELAY,
+    model::Timeline,
+    text,
+};
+
+rule!("node-starved", Pressure);
+
+/// Another's use of this share of a resource makes it the culprit.
+const CULPRIT_PERCENT: usize = 30;
+/// Besides the kubelet, the runtime and the static pods, these are the start itself.
+const OWN_PROGRAMS: [&str; 7] = [
+    "kstrace",
+    "systemd",
+    "systemd-journal",
+    "kubeadm",
+    "etcd",
+    "kube-apiserver",
+    "kube-controller",
+];
+
+fn find<'a>(Case { timeline, path, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let Some((first, last)) = path.segments.first().zip(path.segments.last()) else {
+        return Vec::new();
+    };
+    let span = Span::new(first.start_ns.max(timeline.start_ns), last.end_ns);
+    let of_run = Span::new(timeline.origin_ns(), span.end_ns);
+    let limited =
+        lacked::shortages(timeline, Some(&Party::Kubelet), of_run).find(|it| it.limit().is_some());
+    let of_node =
+        lacked::shortages(timeline, None, span).map(|shortage| of_node(timeline, &shortage, span));
+    let mut findings: Vec<_> =
+        limited.map(|it| of_kubelet(timeline, &it, of_run)).into_iter().chain(of_node).collect();
+    findings.retain(|finding| finding.lost_ns() >= Some(WARNING_DELAY));
+    // One shortage brings the others with it.
+    findings.sort_by_key(|finding| !finding.is_warning());
+    findings.truncate(1);
+    findings
+}
+
+fn base<'a>(shortage: &Shortage<'a>, span: Span) -> Finding<'a> {
+    let ends = shortage.stalls.first().into_iter().chain(shortage.stalls.last());
+    Finding {
+        severity: Severity::Warning,
+        lost: Some((span.start_ns, span.end_ns)),
+        stopped_ns: span.len() - shortage.stalled_ns,
+        holds_up: vec![Link::Resources],
+        evidence: ends.map(|(event, _)| *event).collect(),
+        subjects: subjects([
+            ("resource", Some(&name_of(&shortage.kind))),
+            ("limit", shortage.limit()),
+        ]),
+        ..Finding::default()
+    }
+}
+
+fn of_kubelet<'a>(timeline: &Timeline<'a>, shortage: &Shortage<'a>, span: Span) -> Finding<'a> {
+    let cause = format!("the kubelet {}", shortage.describe(timeline, span));
+    let unit = timeline.host.kubelet_units().next().map_or("its cgroup", |(_, unit)| &unit.name);
+    Finding {
+        summary: format!("{} That limit is set on {unit}.", text::sentence(&cause)),
+        cause,
+        fix: format!("Raise or remove the limit on {unit}."),
+        ..base(shortage, span)
+    }
+}
+
+fn of_node<'a>(timeline: &Timeline<'a>, shortage: &Shortage<'a>, span: Span) -> Finding<'a> {
+    let is_foreign = |user: &User| {
+        let is_own_party = match &user.party {
+            Some(Party::Unit(name)) => timeline
+                .host
+                .history(name)
+                .iter()
+                .any(|(_, unit)| unit.is_kubelet || timeline.runs_the_runtime(unit)),
+            Some(Party::Container(id)) => timeline
+                .pods
+                .iter()
+                .flat_map(|pod| timeline.containers_of(pod))
+                .any(|(_, it)| it.container_id == *id),
+            _ => false,
+        };
+        !is_own_party
+            && !OWN_PROGRAMS.contains(&&*user.comm)
+            && timeline.runs.iter().all(|run| run.process.comm != user.comm)
+    };
+    let culprit = shortage
+        .largest_user(timeline, span, is_foreign)
+        .filter(|(_, percent)| *percent >= CULPRIT_PERCENT && shortage.kind != Lack::Stolen);
+    let (lack, mut finding) = (
+        format!("the node was starved: it {}", shortage.describe(timeline, span)),
+        base(shortage, span),
+    );
+    finding.subjects.extend(culprit.map(|(user, _)| ("process", user.comm.clone())));
+    let cause = culprit
+        .map_or(lack.clone(), |user| format!("{lack}, while {}", lacked::user(timeline, user)));
+    let is_own_load = culprit.is_none() && matches!(shortage.kind, Lack::Cpu | Lack::Io);
+    Finding {
+        severity: if is_own_load { Severity::Info } else { Severity::Warning },
+        summary: format!(
+            "{}{}",
+            text::sentence(&cause),
+            if is_own_load { " The start's own work used it up." } else { "" }
+        ),
+        fix: culprit.map_or("Give the node more of it.".to_owned(), |(user, _)| {
+            format!("Run {} later, or with a lower weight.", user.comm)
+        }),
+        cause,
+        ..finding
+    }
+}

@@ -1,0 +1,127 @@
+//! What units run. Most programs are over in a moment, and only those that tell something are recorded.
+
+use std::borrow::Cow;
+
+use decode::layout;
+use events::{Command, Event, Exit, Kind, MILLISECOND, Nanos, Party, SECOND, text_of};
+use foldhash::HashMap;
+use tracer_ebpf::{CommandHead, MAX_COMMANDS, kind};
+
+use super::calls::until_nul;
+use crate::live::source::{Sink, cgroup, procfs, secrets};
+
+/// One that runs for this long is recorded at once, since it may never end.
+const LONG: Nanos = SECOND;
+const NOTABLE: Nanos = 300 * MILLISECOND;
+/// This many are recorded as they come, and then one each `REFILL`.
+const BURST: Nanos = 1000;
+const REFILL: Nanos = SECOND;
+
+struct Running {
+    head: CommandHead,
+    arguments: Vec<u8>,
+    is_reported: bool,
+}
+
+pub struct Commands {
+    running: HashMap<u32, Running>,
+    /// What kstrace runs, and the command that it was asked to, are no part of any unit's start.
+    own_unit: Option<Party>,
+    spent_until_ns: Nanos,
+}
+
+pub fn exit_of(status: u32) -> Exit {
+    let status = status as i32;
+    Exit {
+        exit_code: libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status)),
+        signal: libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)),
+    }
+}
+
+impl Running {
+    fn unit(&self) -> Cow<'_, str> {
+        text_of(until_nul(&self.head.cgroup))
+    }
+
+    fn program(&self) -> Cow<'_, str> {
+        text_of(until_nul(&self.head.comm))
+    }
+
+    /// A cut argument is dropped: half a secret has no shape.
+    fn text(&self) -> Cow<'_, str> {
+        text_of(&self.arguments[..memchr::memrchr(0, &self.arguments).unwrap_or(0)])
+    }
+
+    fn starts_kubelet(&self) -> bool {
+        layout::starts_a_kubelet(&self.program(), &self.text().split('\0').collect::<Vec<_>>())
+    }
+
+    fn event(&self, sink: &Sink, end: Option<&CommandHead>) -> Event {
+        let mut scrubber = sink.scrubber();
+        [self.head.pid, self.head.parent_pid]
+            .into_iter()
+            .for_each(|pid| secrets::learn_process(&mut scrubber, pid));
+        let command = Command {
+            unit: self.unit().into_owned(),
+            parent_pid: self.head.parent_pid,
+            program: self.program().into_owned(),
+            line: Some(scrubber.scrub_command(self.text().split('\0'))),
+            ended_ns: end.map(|end| end.at_ns as Nanos),
+            exit: end.map(|end| exit_of(end.exit_status)),
+            starts_kubelet: self.starts_kubelet(),
+        };
+        sink.event(self.head.at_ns as Nanos, Kind::Command(Box::new(command))).by(self.head.pid)
+    }
+}
+
+impl Commands {
+    pub fn new() -> Self {
+        let own_unit = procfs::cgroup(std::process::id()).and_then(|path| cgroup::party_of(&path));
+        Self { running: HashMap::default(), own_unit, spent_until_ns: 0 }
+    }
+
+    fn may_record(&mut self, now_ns: Nanos) -> bool {
+        let until_ns = self.spent_until_ns.max(now_ns) + REFILL;
+        (until_ns - now_ns <= BURST * REFILL).then(|| self.spent_until_ns = until_ns).is_some()
+    }
+
+    pub fn decode(&mut self, sink: &Sink, head: &CommandHead, data: &[u8]) -> Option<Event> {
+        let at_ns = head.at_ns as Nanos;
+        // A process that execs again has ended its earlier program.
+        let earlier = self.running.remove(&head.pid);
+        let is_exit = head.kind == kind::COMMAND_EXIT;
+        if !is_exit && self.running.len() < MAX_COMMANDS as usize {
+            let new = Running {
+                head: *head,
+                arguments: data.get(..head.data_len as usize)?.to_vec(),
+                is_reported: false,
+            };
+            if cgroup::party_of(&new.unit()).is_some_and(|party| {
+                matches!(party, Party::Unit(_)) && Some(party) != self.own_unit
+            }) {
+                self.running.insert(head.pid, new);
+            }
+        }
+        let earlier = earlier?;
+        let end = CommandHead { exit_status: if is_exit { head.exit_status } else { 0 }, ..*head };
+        let is_telling = at_ns - earlier.head.at_ns as Nanos >= NOTABLE || end.exit_status != 0;
+        (earlier.is_reported || earlier.starts_kubelet() || (is_telling && self.may_record(at_ns)))
+            .then(|| earlier.event(sink, Some(&end)))
+    }
+
+    /// Those that have just turned out to be long.
+    pub fn long_ones(&mut self, sink: &Sink, now_ns: Nanos) -> Vec<Event> {
+        let is_due = |running: &&Running| {
+            !running.is_reported && now_ns - running.head.at_ns as Nanos >= LONG
+        };
+        let mut due: Vec<u32> =
+            self.running.values().filter(is_due).map(|running| running.head.pid).collect();
+        due.retain(|_| self.may_record(now_ns));
+        let report = |pid: u32| {
+            let running = self.running.get_mut(&pid)?;
+            running.is_reported = true;
+            Some(running.event(sink, None))
+        };
+        due.into_iter().filter_map(report).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! What the node, the kubelet and each late party lacked. It switches no accounting on.
+
+mod counters;
+mod supplies;
+mod users;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use decode::files::Root;
+use events::{Kind, Nanos, Party, Resource, SECOND, Source, Stall};
+
+use self::{counters::Counters, supplies::Supplies, users::Users};
+use super::{Observer, Sink, Wiring, changed, clock, discovery, procfs};
+
+const INTERVAL: Duration = Duration::from_secs(2);
+const SETTLED_INTERVAL: Duration = Duration::from_secs(10);
+/// A stall of less than this share of the time is not recorded.
+const NOTABLE_PERCENT: Nanos = 15;
+/// At most one part in this many of a CPU goes to finding out who uses a resource.
+const SHARE: Nanos = 200;
+const MAX_USER_PAUSE: Nanos = 10 * SECOND;
+
+pub struct PressureSource;
+
+#[derive(Default)]
+struct Gauge {
+    last: BTreeMap<Option<Party>, (Nanos, Counters)>,
+    users: Users,
+    users_due_ns: Nanos,
+}
+
+impl Observer for PressureSource {
+    const SOURCE: Source = Source::Pressure;
+
+    async fn observe(sink: Sink, mut wiring: Wiring) {
+        sink.status(Ok(()));
+        let (mut gauge, mut supplies) = (Gauge::default(), Supplies::default());
+        loop {
+            let context = wiring.contexts.borrow_and_update().clone();
+            let root = discovery::root(&wiring.contexts);
+            let mut cgroups = wiring.attention.cgroups();
+            let is_young = clock::now() - sink.began_ns() < 10 * SECOND;
+            let is_starting = is_young
+                || !cgroups.is_empty()
+                || context.as_ref().is_none_or(|it| it.kubelet.is_starting());
+            cgroups.extend(
+                context
+                    .as_ref()
+                    .and_then(|it| Some((Party::Kubelet, procfs::cgroup(it.kubelet.pid)?))),
+            );
+            if is_starting {
+                gauge.look(&sink, &root, &cgroups);
+            }
+            supplies.look(
+                &sink,
+                &root,
+                context.as_ref().map_or("/var/lib/kubelet", |it| &it.settings.root_dir),
+                &cgroups,
+            );
+            let _ = tokio::time::timeout(
+                if is_starting { INTERVAL } else { SETTLED_INTERVAL },
+                changed(&mut wiring.contexts),
+            )
+            .await;
+        }
+    }
+}
+
+impl Gauge {
+    fn look(&mut self, sink: &Sink, root: &Root, cgroups: &[(Party, String)]) {
+        let (now_ns, before) = (clock::now(), std::mem::take(&mut self.last));
+        let of_parties = cgroups.iter().map(|(party, path)| {
+            (Some(party.clone()), Some(path), Counters::of_cgroup(root, path))
+        });
+        for (party, cgroup, counters) in of_parties.chain([(None, None, Counters::of_node())]) {
+            self.last.insert(party.clone(), (now_ns, counters));
+            let Some((since_ns, earlier)) = before.get(&party) else { continue };
+            let mut stall = Stall { party, ..counters.since(*earlier, *since_ns) };
+            let is_notable = |span: Option<Nanos>| {
+                span.is_some_and(|span| span * 100 >= (now_ns - since_ns) * NOTABLE_PERCENT)
+            };
+            let shortages = [
+                (Resource::Cpu, stall.runnable_ns),
+                (Resource::Io, stall.io_ns),
+                (Resource::Memory, stall.memory_ns),
+            ];
+            let short: Vec<Resource> = shortages
+                .into_iter()
+                .filter(|(_, span)| is_notable(*span))
+                .map(|(resource, _)| resource)
+                .collect();
+            if short.is_empty() && !is_notable(stall.throttled_ns) && !is_notable(stall.stolen_ns) {
+                continue;
+            }
+            match cgroup {
+                Some(path) => stall.limits = counters::limits(root, path),
+                None => self.name_users(&mut stall, &short, now_ns),
+            }
+            sink.send(sink.event(now_ns, Kind::Stall(Box::new(stall))));
+        }
+    }
+
+    fn name_users(&mut self, stall: &mut Stall, short: &[Resource], now_ns: Nanos) {
+        stall.device = short.contains(&Resource::Io).then(|| self.users.busiest_disk()).flatten();
+        if now_ns >= self.users_due_ns {
+            let cpu_ns = clock::thread_cpu();
+            stall.users =
+                short.iter().flat_map(|resource| self.users.of(*resource, now_ns)).collect();
+            // A share needs two looks, so the second comes soon whatever it costs.
+            let most_ns = if self.users_due_ns == 0 { 0 } else { MAX_USER_PAUSE };
+            self.users_due_ns = now_ns + ((clock::thread_cpu() - cpu_ns) * SHARE).min(most_ns);
+        }
+    }
+}

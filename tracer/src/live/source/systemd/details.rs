@@ -1,0 +1,151 @@
+//! What a unit runs and how that failed, for the few units that are late.
+
+use std::collections::BTreeMap;
+
+use decode::{files::Root, layout};
+use events::{Idle, MILLISECOND, Nanos, Party, SECOND, Unit, UnitFailure, text_of};
+
+use super::bus::{Bus, Execution};
+use crate::live::source::{
+    Sink,
+    attention::{Attention, Late},
+    clock, secrets,
+};
+
+/// A unit that has been starting for this long is looked at closely.
+const LATE: Nanos = 1500 * MILLISECOND;
+/// One that is over is quoted if it took this long.
+const WAS_SLOW: Nanos = 5 * SECOND;
+const MAX_SCRIPT_BYTES: u64 = 256 << 10;
+const MAX_UNITS: usize = 1024;
+
+pub struct Details {
+    attention: Attention,
+    pub runtime: Option<&'static str>,
+    /// Each unit's, and the state that it was read in.
+    executions: BTreeMap<String, (Execution, (String, Option<Nanos>))>,
+    launchers: BTreeMap<String, bool>,
+}
+
+fn runs_programs(name: &str) -> bool {
+    name.ends_with(".service") || name.ends_with(".mount")
+}
+
+/// Whether the file is a script that names a kubelet.
+fn is_launch_script(root: &Root, file: &str) -> bool {
+    let small = root
+        .find(file)
+        .ok()
+        .filter(|file| file.metadata().is_ok_and(|it| it.len() <= MAX_SCRIPT_BYTES));
+    let bytes = small.and_then(|file| file.read().ok()).unwrap_or_default();
+    !bytes.contains(&0) && layout::names_a_kubelet(&text_of(&bytes))
+}
+
+impl Details {
+    pub fn new(attention: Attention) -> Self {
+        Self { attention, runtime: None, executions: BTreeMap::new(), launchers: BTreeMap::new() }
+    }
+
+    pub fn environment_files(&self, name: &str) -> Vec<String> {
+        self.executions.get(name).map(|(it, _)| it.environment_files.clone()).unwrap_or_default()
+    }
+
+    /// Reads it again only once the unit has moved on. The scrubber learns its environment first.
+    async fn execution(
+        &mut self,
+        bus: &mut Bus,
+        root: &Root,
+        sink: &Sink,
+        unit: &Unit,
+    ) -> Option<&Execution> {
+        let state = (unit.state.clone(), unit.started_ns);
+        let is_stale = |(known, then): &(Execution, _)| {
+            *then != state || (unit.is_activating() && (known.cgroup.is_none() || unit.is_kubelet))
+        };
+        if runs_programs(&unit.name)
+            && self.executions.len() < MAX_UNITS
+            && self.executions.get(&unit.name).is_none_or(is_stale)
+        {
+            let execution = bus.execution(&unit.name).await.ok()?;
+            execution.environment.iter().for_each(|entry| sink.scrubber().learn_assignment(entry));
+            execution
+                .environment_files
+                .iter()
+                .for_each(|file| secrets::learn_file(&mut sink.scrubber(), root, file));
+            self.executions.insert(unit.name.clone(), (execution, state));
+        }
+        self.executions.get(&unit.name).map(|(execution, _)| execution)
+    }
+
+    /// Completes a unit, and draws the other sources' attention to it if it is late or has failed.
+    pub async fn add(&mut self, bus: &mut Bus, root: &Root, sink: &Sink, mut unit: Unit) -> Unit {
+        unit.is_runtime = self.runtime == Some(&unit.name);
+        unit.may_start_kubelet = self.launchers.get(&unit.name) == Some(&true);
+        unit.idle = unit.idle.filter(|_| unit.is_kubelet || unit.is_runtime);
+        let is_long = unit.started_ns.is_some_and(|started_ns| clock::now() - started_ns >= LATE);
+        let is_awaited = unit.is_runtime && self.attention.current().contains(&Late::Runtime);
+        let is_late = unit.has_failed()
+            || (unit.is_activating() && is_long)
+            || is_awaited
+            || (unit.is_kubelet && unit.is_inactive() && unit.idle != Some(Idle::Disabled));
+        if !(is_late || unit.is_kubelet || (unit.is_runtime && unit.is_activating())) {
+            return unit;
+        }
+        let Some(execution) = self.execution(bus, root, sink, &unit).await else { return unit };
+        if (unit.has_failed() || unit.is_activating())
+            && !matches!(&*execution.result, "" | "success")
+        {
+            let step = execution.steps.iter().find(|step| step.failure.is_some());
+            unit.failure = Some(UnitFailure {
+                result: execution.result.clone(),
+                restarts: execution.restarts,
+                step: step.map(|step| step.setting.to_owned()),
+                line: step.map(|step| {
+                    sink.scrubber().scrub_command(step.words.iter().map(String::as_str))
+                }),
+                exit: step.and_then(|step| step.failure),
+            });
+        }
+        let cgroup = execution.cgroup.clone();
+        if unit.is_kubelet && unit.failure.is_some() {
+            self.attention.claim(Late::FailedKubelet);
+        }
+        if is_late || unit.failure.is_some() {
+            self.attention.claim(Late::Party(Party::Unit(unit.name.clone()), cgroup));
+        }
+        unit
+    }
+
+    /// A slow unit that was over before it was seen still has its log.
+    pub async fn was_waited_for(&mut self, bus: &mut Bus, root: &Root, sink: &Sink, unit: &Unit) {
+        let took_ns = unit.started_ns.zip(unit.ended_ns).map(|(from_ns, to_ns)| to_ns - from_ns);
+        if took_ns >= Some(WAS_SLOW)
+            && !self.executions.contains_key(&unit.name)
+            && self.execution(bus, root, sink, unit).await.is_some()
+        {
+            self.attention.claim(Late::Party(Party::Unit(unit.name.clone()), None));
+        }
+    }
+
+    pub async fn may_start_kubelet(&mut self, bus: &mut Bus, root: &Root, name: &str) -> bool {
+        // A known launcher's scripts can arrive later, so only its yes is remembered.
+        if let Some((_, scripts)) = layout::LAUNCHERS.iter().find(|(unit, _)| *unit == name) {
+            let does = self.launchers.contains_key(name)
+                || scripts.is_empty()
+                || scripts.iter().any(|file| is_launch_script(root, file));
+            self.launchers.extend(does.then(|| (name.to_owned(), true)));
+            return does;
+        }
+        if !self.launchers.contains_key(name) && self.launchers.len() < MAX_UNITS {
+            let steps = bus.execution(name).await.unwrap_or_default().steps;
+            let words = || steps.iter().flat_map(|step| &step.words);
+            let is_own = words().next().is_some_and(|program| program.ends_with("kstrace"));
+            let names_it = |word: &String| {
+                layout::names_a_kubelet(word)
+                    || (word.starts_with('/') && is_launch_script(root, word))
+            };
+            self.launchers.insert(name.to_owned(), !is_own && words().any(names_it));
+        }
+        self.launchers.get(name) == Some(&true)
+    }
+}
