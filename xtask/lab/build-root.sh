@@ -8,6 +8,7 @@ chmod 755 "$root"
 packages=(
   linux-image-cloud-amd64 systemd systemd-sysv udev dbus kmod procps
   containerd runc etcd-server containernetworking-plugins iproute2 iptables conntrack
+  cloud-init docker-registry
   bpftrace curl jq tmux busybox-static openssl
 )
 mmdebstrap --variant=minbase --include="${packages[*]}" \
@@ -15,7 +16,8 @@ mmdebstrap --variant=minbase --include="${packages[*]}" \
 
 cp "$root"/boot/vmlinuz-* "$out/vmlinuz"
 cp "$root"/boot/initrd.img-* "$out/initrd"
-chroot "$root" systemctl --quiet disable etcd containerd apt-daily.timer apt-daily-upgrade.timer
+chroot "$root" systemctl --quiet disable etcd containerd docker-registry apt-daily.timer apt-daily-upgrade.timer
+touch "$root/etc/cloud/cloud-init.disabled"
 echo node1 >"$root/etc/hostname"
 echo '127.0.0.1 localhost' >"$root/etc/hosts"
 : >"$root/etc/resolv.conf"

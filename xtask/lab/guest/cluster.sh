@@ -39,6 +39,7 @@ start_api_server() {
   systemd-run -q --collect -u lab-apiserver /k8s/kube-apiserver --etcd-servers=http://127.0.0.1:2379 \
     --advertise-address="$NODE_IP" --tls-cert-file=$PKI/server.crt --tls-private-key-file=$PKI/server.key \
     --client-ca-file=$PKI/ca.crt --token-auth-file=$PKI/tokens.csv --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction \
+    --disable-admission-plugins=TaintNodesByCondition \
     --service-account-issuer=lab --service-account-key-file=$PKI/server.key \
     --service-account-signing-key-file=$PKI/server.key --service-cluster-ip-range=203.0.113.0/24 "$@"
 }
@@ -128,3 +129,24 @@ kubeadm_init() {
   kubeadm init --config /etc/kubeadm.yaml --skip-phases=preflight,etcd,addon --skip-token-print >kubeadm.log 2>&1
 }
 kubeadm_node_ready() { kubectl --kubeconfig /etc/kubernetes/admin.conf get nodes | grep -w Ready; }
+
+# host_pod NAME WORD...: a manifest whose container runs one of the guest's own programs.
+host_pod() {
+  local n=0 pair mounts='' volumes=''
+  for pair in /usr:/usr /usr/lib:/lib /usr/lib64:/lib64 /k8s:/k8s $PKI:/pki /srv:/srv; do
+    mounts+="{name: v$((++n)), mountPath: ${pair#*:}},"
+    volumes+="{name: v$n, hostPath: {path: ${pair%:*}}},"
+  done
+  static_pod "$1"
+  echo "    command: $(jq -cn '$ARGS.positional' --args -- "${@:2}")"
+  echo "    volumeMounts: [${mounts%,}]"
+  [ -z "${POD_EXTRA:-}" ] || echo "    $POD_EXTRA"
+  echo "  volumes: [${volumes%,}]"
+}
+
+api_server_pod() {
+  host_pod kube-apiserver /k8s/kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$NODE_IP" \
+    --tls-cert-file=/pki/server.crt --tls-private-key-file=/pki/server.key --token-auth-file=/pki/tokens.csv \
+    --service-account-issuer=lab --service-account-key-file=/pki/server.key \
+    --service-account-signing-key-file=/pki/server.key --service-cluster-ip-range=203.0.113.0/24 "$@"
+}

@@ -38,3 +38,10 @@ rebuild() {
   sleep 3
   stop_recording
 }
+
+# ask_now NAME PATTERN: runs `kstrace why` on the node as it is. A miss fails the scenario at its end.
+ask_now() {
+  kstrace why >"$1.why" 2>&1
+  if tr -s ' \n' ' ' <"$1.why" | grep -qE "$2"; then say "$1: names $2"; else say "$1: lacks $2" | tee -a misses; fi
+}
+no_misses() { [ ! -e misses ] || fail "$(cat misses)"; }

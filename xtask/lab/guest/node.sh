@@ -91,7 +91,7 @@ UNIT
 # Stops the kubelet and removes its pods, so that the next case can share this boot.
 reset_kubelet() {
   local containers
-  systemctl stop kubelet
+  systemctl stop kubelet 2>/dev/null
   mapfile -t containers < <(ctr -n k8s.io containers ls -q)
   if [ ${#containers[@]} -gt 0 ]; then
     ctr -n k8s.io tasks rm -f "${containers[@]}" >/dev/null 2>&1
@@ -141,4 +141,13 @@ move_in_manifests() {
   mkdir "$MANIFESTS.new"
   for name; do static_pod "$name" >"$MANIFESTS.new/$name.yaml"; done
   mv -T "$MANIFESTS.new" "$MANIFESTS"
+}
+
+# fresh_kubelet [FLAG...]: no pods, no state, no drop-in and no past in the journal.
+fresh_kubelet() {
+  reset_kubelet
+  rm -rf /etc/systemd/system/kubelet.service.d /var/lib/kubelet/*_state
+  journalctl -q --rotate --vacuum-time=1s
+  mkdir -p "$MANIFESTS"
+  setup_kubelet "$@"
 }

@@ -1,4 +1,4 @@
-# Three healthy boots of each version under the boot recorder, which must raise no warning.
+# Four healthy boots of each version under the boot recorder, which must raise no warning.
 # kubernetes: 1.34.3 1.31.4 1.24.3
 if has_rebooted; then
   keep_boot "boot-$(reboots)-$(kubelet_version)"
@@ -11,4 +11,4 @@ else
   move_in_manifests web
   enable_node --linger 2s
 fi
-[ "$(reboots)" = 3 ] || reboot_guest
+[ "$(reboots)" = 4 ] || reboot_guest

@@ -1,0 +1,49 @@
+# The API server is late because of etcd, and etcd for reasons that have no rule.
+setup_node
+setup_credentials
+etcd=(/usr/bin/etcd --data-dir=/srv/etcd --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379)
+
+# After https://github.com/crc-org/crc/issues/1888
+fresh_kubelet --kubeconfig=/etc/kubernetes/kubelet.conf
+host_pod etcd "${etcd[@]}" --listen-peer-urls=http://192.0.2.77:2380 >"$MANIFESTS/etcd.yaml"
+api_server_pod >"$MANIFESTS/kube-apiserver.yaml"
+record etcd-stale-address
+systemctl start kubelet
+reach "etcd is in back-off" 200 kubelet_logged 'CrashLoopBackOff.*etcd-node1'
+sleep 10
+stop_recording
+expect warnings container-crash-loop
+expect verdict etcd
+expect why 192.0.2.77
+ask_now stale-address '192\.0\.2\.77'
+
+fresh_kubelet --kubeconfig=/etc/kubernetes/kubelet.conf
+POD_EXTRA='resources: {limits: {memory: 8Mi}}' host_pod etcd "${etcd[@]}" >"$MANIFESTS/etcd.yaml"
+record etcd-out-of-memory
+systemctl start kubelet
+reach "etcd is in back-off" 200 kubelet_logged 'CrashLoopBackOff.*etcd-node1'
+sleep 3
+stop_recording
+expect warnings container-crash-loop
+expect why etcd memory
+
+# After https://github.com/k3s-io/k3s/issues/2644. A cgroup's limit plays the slow card.
+fresh_kubelet --kubeconfig=/etc/kubernetes/kubelet.conf
+mkdir -p /var/lib/etcd
+truncate -s 1G /srv/card.img
+mkfs.ext4 -q /srv/card.img
+card=$(losetup -f --show /srv/card.img)
+mount "$card" /var/lib/etcd
+systemd-run -q -u lab-etcd etcd --data-dir /var/lib/etcd/data
+reach "etcd is up" 200 curl -sf http://127.0.0.1:2379/health
+systemctl set-property --runtime lab-etcd "IOWriteIOPSMax=$card 2"
+record etcd-slow-disk
+start_api_server
+systemctl start kubelet
+reach "the API server listens" 200 curl -sk https://127.0.0.1:6443/livez
+sleep 40
+! api_ready || fail "the API server became ready"
+stop_recording
+expect warnings readyz-check-slow
+expect why 'sync|/var/lib/etcd|I/O+stall'
+no_misses
