@@ -103,6 +103,7 @@ fn mask_assignment(found: &Captures<'_>, text: &str) -> String {
     let (name, sign, value) = (&found["name"], &found["sign"], &found["value"]);
     let goes_on = found.get(0).is_some_and(|all| text[all.end()..].starts_with(' '));
     let is_prose = sign == ": "
+        && !name.contains(['-', '_'])
         && goes_on
         && value.trim_end_matches(':').chars().all(|c| c.is_ascii_lowercase());
     let is_path = value.starts_with('/') && PUBLIC_VALUE.is_match(value.trim_end_matches(':'));
@@ -158,7 +159,12 @@ impl Scrubber {
     /// An argument has no sentence around it to show what it is, so less is needed to mask one.
     pub fn scrub_command<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Scrubbed {
         let line = words.into_iter().collect::<Vec<_>>().join(" ");
-        Scrubbed(shorten(&entropy::mask(&self.mask_known(&line), entropy::IN_COMMAND)))
+        let line = self.mask_known(&line);
+        let (program, arguments) = line.split_at(line.find(' ').unwrap_or(line.len()));
+        Scrubbed(shorten(
+            &(entropy::mask(program, entropy::IN_TEXT)
+                + &entropy::mask(arguments, entropy::IN_COMMAND)),
+        ))
     }
 
     fn mask_known(&self, text: &str) -> String {

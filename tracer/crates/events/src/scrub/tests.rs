@@ -36,6 +36,7 @@ fn each_known_shape_is_masked_and_its_surroundings_stay() {
             "container &Container{Name:a,Env:[]EnvVar{EnvVar{Name:A,Value:b}c,},} start failed",
             "container &Container{***} start failed",
         ),
+        ("curl -H X-Auth-Token: lowercase host", "curl -H X-Auth-Token: *** host"),
         ("bad -----BEGIN KEY-----\nabc\n-----END KEY----- here", "bad *** here"),
         ("using AKIAAAAAAAAAAAAAAAAA and eyJaaaaaaaaaa.bbb.ccc", "using *** and ***"),
         (
@@ -45,6 +46,14 @@ fn each_known_shape_is_masked_and_its_surroundings_stay() {
     ] {
         assert_eq!(scrubbed(text), expected);
     }
+}
+
+#[test]
+fn a_command_keeps_its_program_and_loses_a_short_random_argument() {
+    assert_eq!(
+        &*Scrubber::default().scrub_command(["ip6tables", "nf_conntrack", "x7Kq2Zp9w"]),
+        "ip6tables nf_conntrack ***"
+    );
 }
 
 #[test]
