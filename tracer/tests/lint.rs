@@ -132,3 +132,16 @@ fn every_finding_has_a_page_and_a_row_in_the_manual() {
     }
     assert_refused(&mut kstrace(["explain", "manifest-shadow"]), &["manifest-shadowed"]);
 }
+
+#[test]
+fn an_odd_key_at_the_top_is_called_that() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("config.yaml");
+    std::fs::write(
+        &file,
+        "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nwhat-is-this: 1\n",
+    )
+    .unwrap();
+    let output = kstrace(["lint"]).arg(&file).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("a top-level key is unknown"));
+}

@@ -171,6 +171,8 @@ impl Checker<'_> {
             && !path.contains(".env[");
         let subject = if effect == Effect::Ignored || is_name {
             format!("\"{}\"", join(path, key))
+        } else if path.is_empty() {
+            "a top-level key".to_owned()
         } else {
             format!("a key in {path}")
         };
