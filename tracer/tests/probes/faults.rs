@@ -101,6 +101,14 @@ privileged! {
         assert!(list(&timeline, "sources").iter().any(|source| source["name"] == "cri" && source["available"] == false));
     }
 
+    fn a_peer_that_only_says_continue_is_broken() {
+        let rig = Rig::new();
+        let url = endless("", b"HTTP/1.1 100 Continue\r\n\r\n".repeat(100), Duration::ZERO);
+        let recorder = rig.record(&format!("--probe talker={url}"));
+        eventually("its answer", || events(&rig.so_far(), "probe_state").iter().any(|state| state["answer"] == "broken"));
+        assert_eq!(recorder.stop()["complete"], true);
+    }
+
     fn a_thousand_restarts_are_a_thousand_runs() {
         let rig = Rig::new();
         let recorder = rig.record("");

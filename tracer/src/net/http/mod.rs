@@ -178,9 +178,8 @@ impl Client {
     ) -> Result<hyper::Response<Limited<Incoming>>, Failure> {
         in_time(async {
             let (mut sender, mut driver) = self.connect().await?;
-            let response = sender.send_request(self.request(target)?).await;
+            let response = send(&mut sender, self.request(target)?).await?;
             driver.detach_all();
-            let response = response.map_err(|error| failure(Answer::Broken, &error))?;
             Ok(response.map(|body| Limited::new(body, MAX_STREAM_BYTES)))
         })
         .await
@@ -206,7 +205,7 @@ impl Client {
         let broken = |error: hyper::Error| failure(Answer::Broken, &error);
         sender.ready().await.map_err(broken)?;
         let sent = Instant::now();
-        let (head, mut stream) = sender.send_request(request).await.map_err(broken)?.into_parts();
+        let (head, mut stream) = send(&mut sender, request).await?.into_parts();
         let mut response =
             Response { status: head.status.as_u16(), body: Vec::new(), latency: sent.elapsed() };
         while let Some(frame) = stream.frame().await {
@@ -269,6 +268,24 @@ impl Client {
             .map_err(|error| failure(Answer::TlsError, &error))?;
         let stream = tokio_rustls::TlsConnector::from(config).connect(name, stream).await;
         handshake(stream.map_err(|error| failure(Answer::Broken, &error))?).await
+    }
+}
+
+/// hyper passes over any number of `100 Continue`s, and a server can send them without end.
+async fn send(
+    sender: &mut SendRequest<Full<Bytes>>,
+    mut request: Request<Full<Bytes>>,
+) -> Result<hyper::Response<Incoming>, Failure> {
+    const MAX_INFORMATIONAL: u32 = 8;
+    let (counter, mut count) = tokio::sync::watch::channel(0_u32);
+    hyper::ext::on_informational(&mut request, move |_| {
+        counter.send_modify(|count| *count = count.saturating_add(1))
+    });
+    tokio::select! {
+        response = sender.send_request(request) => response.map_err(|error| failure(Answer::Broken, &error)),
+        true = async { count.wait_for(|count| *count > MAX_INFORMATIONAL).await.is_ok() } => {
+            Err(failure(Answer::Broken, &io::Error::other("it keeps sending 1xx, and no answer")))
+        }
     }
 }
 
