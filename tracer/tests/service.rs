@@ -74,3 +74,18 @@ fn boots_lists_each_recording_and_report_opens_the_latest() {
         stdout_of(kstrace(["report"]).arg(race()))
     );
 }
+
+#[test]
+fn a_masked_unit_stays_and_a_name_that_no_unit_can_hold_is_refused() {
+    let image = tempfile::tempdir().unwrap();
+    let install = |dir: &str| {
+        let mut command = kstrace(["service", "install", "--dir", dir, "--root"]);
+        command.arg(image.path());
+        command
+    };
+    assert_refused(&mut install("/var/a\rb"), &["control character"]);
+    fs::create_dir_all(image.path().join(UNIT).parent().unwrap()).unwrap();
+    symlink("/dev/null", image.path().join(UNIT)).unwrap();
+    assert_refused(&mut install("/var/a"), &["is masked"]);
+    assert!(image.path().join(UNIT).is_symlink());
+}

@@ -33,7 +33,7 @@ fn quoted(word: &str) -> String {
     if word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=/.:%".contains(c)) {
         return word;
     }
-    format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+    format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\""))
 }
 
 pub fn unit(program: &str, recorder: &BootRecorder) -> String {
@@ -139,7 +139,21 @@ pub fn install(image: Option<&Path>, recorder: &BootRecorder) -> Result<()> {
             path.display()
         );
     }
+    let odd = recorder.arguments().into_iter().find(|argument| argument.contains(char::is_control));
+    ensure!(
+        odd.is_none(),
+        "{} has a control character, which a unit file cannot hold; choose another name",
+        odd.unwrap_or_default()
+    );
     let target = Target::new(image)?;
+    let link = target
+        .root
+        .find(paths::parent(UNIT))
+        .and_then(|dir| fs::read_link(dir.path().join(paths::file_name(UNIT))));
+    ensure!(
+        !link.is_ok_and(|to| to == Path::new("/dev/null")),
+        "kstrace.service is masked; run `systemctl unmask kstrace` first"
+    );
     ensure!(
         image.is_some() || Path::new("/run/systemd/system").is_dir(),
         "this machine does not run systemd; for an image, pass --root DIR, or else have its init run `kstrace service run`"
