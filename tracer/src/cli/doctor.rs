@@ -1,11 +1,16 @@
 //! `doctor`: can this node be traced, and what would be found.
 
+use std::process::{Command, Stdio};
+
 use analysis::text::printable;
 use anyhow::Result;
+use decode::layout;
+use events::text_of;
 
 use super::{COULD_NOT_RUN, console};
 use crate::{
     live::source::{
+        clock,
         discovery::{self, Kubelet},
         kernel::{self, preflight},
         procfs,
@@ -23,6 +28,30 @@ const CHECKS: [(&str, Check); 5] = [
     ("tracepoints", || preflight::with_tracefs(|_| Ok(()))),
     ("probes", || kernel::Probes::load().map(drop)),
 ];
+
+/// A kubelet that is in a crash loop is running for a part of the time.
+fn failing_unit() -> Option<&'static str> {
+    const STEADY_US: i64 = 60_000_000;
+    let mut command = Command::new("systemctl");
+    command
+        .args(["show", "--property=Result,NRestarts,ExecMainStartTimestampMonotonic"])
+        .args(layout::UNITS);
+    let output = command.stdin(Stdio::null()).output().ok()?;
+    let is_failing = |shown: &str| {
+        let value =
+            |name: &str| shown.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        let started_us =
+            value("ExecMainStartTimestampMonotonic").and_then(|us| us.parse().ok()).unwrap_or(0);
+        let is_young = clock::anchor().monotonic_ns / 1000 - started_us < STEADY_US;
+        value("Result").is_some_and(|it| it != "success")
+            || (is_young && value("NRestarts").is_some_and(|it| it != "0"))
+    };
+    text_of(&output.stdout)
+        .split("\n\n")
+        .zip(layout::UNITS)
+        .find(|(shown, _)| is_failing(shown))
+        .map(|(_, unit)| *unit)
+}
 
 pub fn run(targets: &Targets) -> Result<u8> {
     let mut lines = Vec::new();
@@ -56,6 +85,10 @@ pub fn run(targets: &Targets) -> Result<u8> {
                 .to_owned(),
         );
     }
+    let failing = failing_unit();
+    lines.extend(failing.iter().map(|unit| {
+        format!("note     {unit} has failed or keeps restarting; `sudo kstrace why` says why")
+    }));
     let running = targets.running()?;
     if running.is_empty() {
         lines.push(
@@ -68,7 +101,8 @@ pub fn run(targets: &Targets) -> Result<u8> {
         match kubelet.and_then(|kubelet| discovery::inspect(&kubelet, None)) {
             Ok(node) => {
                 lines.push(format!(
-                    "ok       {} is running as pid {pid}",
+                    "{:<9}{} is running as pid {pid}",
+                    if failing.is_some() { "note" } else { "ok" },
                     node.kubelet.process.comm
                 ));
                 lines.extend(
