@@ -1,6 +1,6 @@
 //! Whom each wait points to.
 
-use events::{ContainerState, Party, Span, Topic, Unit};
+use events::{Answer, ContainerState, Party, Span, Topic, Unit};
 
 use crate::{
     finding::{Focus, Lead},
@@ -51,6 +51,12 @@ fn of_running(timeline: &Timeline<'_>, pod: &str, span: Span) -> Vec<Lead> {
 
 /// Whoever serves an endpoint.
 pub fn of_server(timeline: &Timeline<'_>, server: &Endpoint<'_>, span: Span) -> Vec<Lead> {
+    // Of one that has gone again, only the time in which it listened tells anything.
+    let mut states = server.states.iter().filter(|(event, _)| span.contains(event.at_ns));
+    let listened = states.find(|(_, state)| state.answer != Answer::Refused);
+    let gone = states.next_back().filter(|(_, state)| state.answer == Answer::Refused);
+    let span =
+        listened.zip(gone).map_or(span, |((from, _), (to, _))| Span::new(from.at_ns, to.at_ns));
     match server.port().and_then(|port| timeline.owner_of(port, span)) {
         Some(owner) => vec![lead(owner.clone(), span, Focus::Delay)],
         None => of_running(timeline, &server.target.name, span),

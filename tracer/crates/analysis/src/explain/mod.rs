@@ -75,7 +75,11 @@ impl<'a> Account<'a> {
             (_, Focus::Delay) => account.what_held_it(timeline, lead, &name, asked),
             _ => {}
         }
-        let quotes = said::quotes(timeline, lead);
+        let mut quotes = said::quotes(timeline, lead);
+        // What was killed had no last words.
+        quotes.retain(|(_, quote)| {
+            quote.tone > Tone::Plain || account.weight() != Some(Weight::Killed)
+        });
         if let Some((_, quote)) = quotes.first() {
             let weight = match (&lead.focus, quote.tone) {
                 (Focus::LastWords | Focus::Pod(_), Tone::Error | Tone::Fatal) => Weight::LastWords,
@@ -260,7 +264,16 @@ fn complete<'a>(timeline: &Timeline<'a>, graph: &Graph<'a>, finding: &mut Findin
     }
     let mut account = Account::default();
     for lead in &leads {
-        account.absorb(Account::of(timeline, lead, &mut Vec::new()));
+        let told = Account::of(timeline, lead, &mut Vec::new());
+        // Last words tell how it ended, and another party's trouble why.
+        if let (
+            Some((Weight::LastWords, words)),
+            Some((Weight::Obstacle | Weight::Failure, trouble)),
+        ) = (&mut account.crux, &told.crux)
+        {
+            *words = format!("{words}, after {trouble}");
+        }
+        account.absorb(told);
     }
     if let Some(said) = leads
         .first()

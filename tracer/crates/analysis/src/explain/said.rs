@@ -38,7 +38,7 @@ pub fn quotes<'a>(timeline: &Timeline<'a>, lead: &Lead) -> Vec<Said<'a>> {
         Focus::LastWords => last_words(party, &within().collect::<Vec<_>>(), span.end_ns),
         Focus::Pod(name) => first_gravest(
             within()
-                .filter(|(_, quote)| quote.pod.as_ref().is_some_and(|pod| pod.starts_with(name)))
+                .filter(|(_, quote)| quote.pod.as_ref().is_some_and(|pod| is_the_pod(name, pod)))
                 .collect(),
         ),
         Focus::Topic(topic) => {
@@ -46,6 +46,13 @@ pub fn quotes<'a>(timeline: &Timeline<'a>, lead: &Lead) -> Vec<Said<'a>> {
         }
         Focus::Delay => lasting(party, all, *span, timeline.end_ns),
     }
+}
+
+/// The kubelet's lines about volumes give no namespace.
+fn is_the_pod(wanted: &str, said: &str) -> bool {
+    let wanted =
+        if said.contains('/') { wanted } else { wanted.rsplit('/').next().unwrap_or(wanted) };
+    said == wanted || (wanted.ends_with('-') && said.starts_with(wanted))
 }
 
 fn last_words<'a>(party: &Party, said: &[Said<'a>], end_ns: Nanos) -> Vec<Said<'a>> {

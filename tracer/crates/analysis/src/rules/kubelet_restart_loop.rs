@@ -2,15 +2,17 @@
 
 mod cause;
 
-use events::{Nanos, Party, Reason, SECOND, Span, Topic};
+use events::{Nanos, Party, Reason, SECOND, Span};
 
 use self::cause::Cause;
 use super::Case;
 use crate::{
+    explain::leads,
     finding::{Finding, Focus, Lead, Link, Severity},
+    limits::LONG_WAIT,
     model::{Run, Timeline},
     text::{self, duration, plural},
-    waits::{Graph, Subject},
+    waits::{Awaited, Graph, Subject},
 };
 
 rule!("kubelet-restart-loop", Kernel | Log);
@@ -40,6 +42,14 @@ fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
             ))
         })
         .collect()
+}
+
+/// A kubelet can give up on an API server that it has long waited for.
+fn awaited_server(timeline: &Timeline<'_>, graph: &Graph<'_>, run: usize) -> Option<Vec<Lead>> {
+    let (_, wait) = graph.waits_of(Subject::Run(run)).find(|(_, wait)| {
+        wait.awaited == Awaited::Registration && wait.is_endless && wait.span.len() >= LONG_WAIT
+    })?;
+    Some(leads::of_server(timeline, timeline.api_server()?, wait.span))
 }
 
 /// kubeadm's packages enable the kubelet before there is a config, on purpose.
@@ -107,7 +117,7 @@ fn judge<'a>(
             if group.len() > 1 { "kept exiting" } else { "exited" },
             // Its own words then follow.
             if cause.reason == Reason::Other
-                && last.first_logged(Topic::Fatal).is_some()
+                && last.exit.is_some_and(|(_, exit)| exit.exit_code.is_some())
                 && !timeline.parties.quotes(&Party::Kubelet).is_empty()
             {
                 String::new()
@@ -125,7 +135,15 @@ fn judge<'a>(
             .collect(),
         waits_on: vec![Link::Exit(cause.reason), Link::Storage],
         is_open: cause.is_open,
-        leads: vec![Lead { party: Party::Kubelet, span: last.life(), focus: Focus::LastWords }],
+        leads: [Lead { party: Party::Kubelet, span: last.life(), focus: Focus::LastWords }]
+            .into_iter()
+            .chain(
+                awaited_server(timeline, graph, group.end - 1)
+                    .into_iter()
+                    .flatten()
+                    .filter(|_| cause.is_open),
+            )
+            .collect(),
         ongoing: next.is_none(),
         evidence: exits
             .chain([first.exec])
