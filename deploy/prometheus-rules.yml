@@ -22,7 +22,7 @@ groups:
           summary: "{{ $labels.instance }} did not finish starting. Run `sudo kstrace why` on it."
       - alert: NodeStartDelayed
         expr: >
-          sum without (severity) (kstrace_finding_lost_seconds{severity!="info"}) > 15
+          sum without (severity) (kstrace_finding_lost_seconds{severity!="info", id!="workload-stuck"}) > 15
           and ignoring (id) time() - kstrace_start_timestamp_seconds < 3600
         labels:
           severity: warning

@@ -70,7 +70,7 @@ fn why_says(file: &Path, phrases: &[&str]) -> Outcome {
 
 fn check(timeline: &Value, words: &[&str]) -> Outcome {
     let (runs, findings) = (list(timeline, "runs"), list(timeline, "findings"));
-    let path = list(timeline, "critical_path");
+    let path = [list(timeline, "critical_path"), list(timeline, "workload_path")].concat();
     match words {
         ["warnings", expected @ ..] => {
             let warnings = findings.iter().filter(|finding| finding["severity"] != "info");
@@ -145,6 +145,20 @@ fn check(timeline: &Value, words: &[&str]) -> Outcome {
                 seconds_of(path.iter().filter(|segment| text(&segment["label"]).contains(phrase)));
             require(is_close(found, seconds), found)
         }
+        ["near", phrase, seconds] => {
+            let found =
+                seconds_of(path.iter().filter(|segment| text(&segment["label"]).contains(phrase)));
+            let expected: f64 = seconds.parse().unwrap();
+            require((found - expected).abs() <= (expected / 20.0).max(1.0), found)
+        }
+        ["pulls", pods @ ..] => {
+            let found: BTreeSet<String> =
+                list(timeline, "pulls").iter().map(|pull| text(&pull["pod"])).collect();
+            require(
+                found.iter().map(|pod| pod.rsplit('/').next().unwrap()).eq(pods.iter().copied()),
+                found,
+            )
+        }
         ["unexplained", share] => {
             let found = seconds_of(path.iter().filter(|segment| segment["kind"] == "unexplained"))
                 / seconds_of(path.iter());
@@ -213,11 +227,15 @@ fn finding_has(finding: &Value, word: &str) -> bool {
 /// What holds of every recording.
 fn is_sound(timeline: &Value) -> Outcome {
     require(timeline["complete"] == true && timeline["loss"]["total"] == 0, &timeline["loss"])?;
-    require(!timeline.to_string().contains("CANARY"), "a secret")?;
+    // The kubelet has an iptables chain of that name.
+    require(
+        !timeline.to_string().replace("KUBE-KUBELET-CANARY", "").contains("CANARY"),
+        "a secret",
+    )?;
     let ids: BTreeSet<_> =
         list(timeline, "events").iter().map(|event| event["id"].as_u64()).collect();
     require(ids.len() == list(timeline, "events").len(), "a repeated event id")?;
-    let path = list(timeline, "critical_path");
+    let path = [list(timeline, "critical_path"), list(timeline, "workload_path")].concat();
     require(
         path.windows(2).all(|pair| pair[0]["end_ns"] == pair[1]["start_ns"]),
         "a broken critical path",
@@ -225,7 +243,8 @@ fn is_sound(timeline: &Value) -> Outcome {
     let is_long =
         |segment: &Value| segment["kind"] == "wait" && seconds_of([segment].into_iter()) >= 30.0;
     require(
-        !path.iter().any(is_long) || !list(timeline, "findings").is_empty(),
+        !list(timeline, "critical_path").iter().any(is_long)
+            || !list(timeline, "findings").is_empty(),
         "a long wait with no finding",
     )?;
     require(

@@ -39,6 +39,7 @@ pub fn budget(text: &str) -> Result<Budget, String> {
     let (milestone, limit) =
         text.rsplit_once('=').ok_or("write it as MILESTONE=D, such as node_ready=45s")?;
     Ok(Budget {
+        from: Default::default(),
         milestone: milestone.trim().parse()?,
         limit_ns: duration(limit)?.as_nanos() as Nanos,
     })

@@ -156,6 +156,10 @@ pub fn stats(out: &mut dyn Write, stats: &Stats) -> io::Result<()> {
     )?;
     stats.milestones.iter().try_for_each(|each| spread(&mut page, &each.spread, &each.name))?;
     stats.start.iter().try_for_each(|start| spread(&mut page, start, "the whole start"))?;
+    if !stats.wait_kinds.is_empty() {
+        page.heading("Each kind of wait")?;
+    }
+    stats.wait_kinds.iter().try_for_each(|each| spread(&mut page, &each.spread, &each.name))?;
     if !stats.waits.is_empty() {
         page.heading("The longest waits on the path")?;
     }

@@ -240,6 +240,25 @@ pub fn event(event: &Event) -> String {
             };
             format!("mirror pod {}/{} is {state}", pod.namespace, pod.name)
         }
+        Kind::BoundPod(pod) => format!(
+            "pod {}/{} is {}",
+            pod.namespace,
+            pod.name,
+            if pod.is_gone {
+                "gone"
+            } else if pod.ready {
+                "ready"
+            } else {
+                "bound, and not ready"
+            }
+        ),
+        Kind::Pull(pull) => format!(
+            "pull of {} {}{}",
+            pull.image,
+            events::name_of(&pull.state),
+            pull.error.as_deref().map(|error| format!(": {error}")).unwrap_or_default()
+        ),
+        Kind::Import(_) => "these events were made from logs".to_owned(),
         Kind::KubeProxy(proxy) => format!(
             "kube-proxy (pid {pid}) {}",
             if proxy.running { "is running" } else { "has exited" }

@@ -20,7 +20,7 @@ use foldhash::HashMap;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::Serialize;
 
-use super::summary;
+use super::{json_workloads::AfterReady, summary};
 
 macro_rules! exported {
     ($($item:item)*) => {$(#[derive(Serialize, JsonSchema)] $item)*};
@@ -53,6 +53,10 @@ exported! {
         probes: Vec<Probe<'a>>,
         /// One unbroken chain, from the boot, the first unit waited for or the first exec, to Ready or to the recording's end.
         critical_path: Vec<Segment<'a>>,
+        /// It goes on from Ready, until the node is schedulable and the pods that were bound during its start are ready.
+        workload_path: Vec<Segment<'a>>,
+        #[serde(flatten)]
+        after_ready: AfterReady<'a>,
         findings: Vec<Finding<'a>>,
         /// The rules that found nothing, and could not have.
         unjudged: Vec<Unjudged<'a>>,
@@ -67,6 +71,7 @@ exported! {
         name: Option<&'a str>,
         verdict: &'a str,
         critical_path: Vec<Segment<'a>>,
+        workload_path: Vec<Segment<'a>>,
     }
 
     struct Unjudged<'a> {
@@ -253,6 +258,8 @@ fn write_document(
         newer_events: trace.newer.len(),
         verdict: &first.headline,
         critical_path: segments(first, &first.path.segments),
+        workload_path: segments(first, &first.workload_path.segments),
+        after_ready: AfterReady::default(),
         loss: Loss {
             total: first.timeline.lost_total(),
             by_cause: summary::losses(&first.timeline),
@@ -273,7 +280,9 @@ fn write_document(
             name: summary::node_name(timeline),
             verdict: headline,
             critical_path: segments(analysis, &path.segments),
+            workload_path: segments(analysis, &analysis.workload_path.segments),
         });
+        document.after_ready.add(timeline);
         document.sources.extend(timeline.sources.iter().map(|(name, state)| SourceState {
             node,
             name: *name,

@@ -6,6 +6,7 @@ pub mod describe;
 pub mod files;
 pub mod html;
 pub mod json;
+mod json_workloads;
 pub mod lint;
 pub mod otlp;
 mod page;

@@ -175,17 +175,21 @@ fn trace(analysis: &Analysis<'_>) -> ResourceSpans {
     let root =
         spans.add(None, "node start", extent, Span { attributes, status, ..Span::default() });
     let chain = spans.add(Some(root), "critical path", extent, Span::default());
-    for segment in &path.segments {
+    let later = &analysis.workload_path.segments;
+    let after_ready = later.last().map(|last| {
+        spans.add(Some(root), "workload path", (extent.1, last.end_ns), Span::default())
+    });
+    let on_either = path
+        .segments
+        .iter()
+        .map(|it| (Some(chain), it))
+        .chain(later.iter().map(|it| (after_ready, it)));
+    for (parent, segment) in on_either {
         let rest = Span {
             attributes: vec![text("kstrace.segment.kind", &name_of(&segment.kind()))],
             ..Span::default()
         };
-        spans.add(
-            Some(chain),
-            &summary::segment(segment),
-            (segment.start_ns, segment.end_ns),
-            rest,
-        );
+        spans.add(parent, &summary::segment(segment), (segment.start_ns, segment.end_ns), rest);
     }
     spans.add_runs(root, extent);
     analysis.findings.iter().for_each(|finding| spans.add_finding(root, finding));

@@ -81,6 +81,22 @@ const GAUGES: &[Gauge] = &[
         samples: path,
     },
     Gauge {
+        name: "workloads_ready_seconds",
+        help: "From Ready until the node was schedulable and its first pods ran. Absent until then.",
+        samples: |Analysis { workload_path: path, .. }| {
+            if path.is_open || path.segments.is_empty() {
+                Vec::new()
+            } else {
+                one(seconds(path.duration_ns()))
+            }
+        },
+    },
+    Gauge {
+        name: "workload_wait_seconds",
+        help: "That time, by kind of wait.",
+        samples: workload_waits,
+    },
+    Gauge {
         name: "findings",
         help: "How many findings there are, by rule and severity.",
         samples: |analysis| findings(analysis, |_| 1.0),
@@ -169,6 +185,19 @@ fn path(analysis: &Analysis<'_>) -> Samples {
     [SegmentKind::Work, SegmentKind::Wait, SegmentKind::Unexplained]
         .map(|kind| (vec![("kind", name_of(&kind))], seconds(analysis.path.total_ns(kind))))
         .into()
+}
+
+fn workload_waits(analysis: &Analysis<'_>) -> Samples {
+    let mut totals: BTreeMap<&str, Nanos> = BTreeMap::new();
+    analysis
+        .workload_path
+        .segments
+        .iter()
+        .for_each(|it| *totals.entry(it.key().0).or_default() += it.duration_ns());
+    totals
+        .into_iter()
+        .map(|(kind, total)| (vec![("awaited", kind.to_owned())], seconds(total)))
+        .collect()
 }
 
 fn findings(analysis: &Analysis<'_>, value: fn(Option<Nanos>) -> f64) -> Samples {

@@ -6,6 +6,7 @@ use analysis::{
     Analysis,
     finding::Finding,
     model::{Endpoint, Timeline},
+    path::Segment,
     text::{duration, offset, plural, printable},
 };
 
@@ -40,7 +41,7 @@ fn write_node(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
     for flaw in summary::flaws(timeline.trace) {
         page.line(0, &format!("The recording is {flaw}."))?;
     }
-    summary::newer_events(timeline.trace).iter().try_for_each(|note| page.line(0, note))?;
+    summary::caveats(analysis).iter().try_for_each(|note| page.paragraph(0, note))?;
     page.heading(if analysis.findings.is_empty() { "Findings: none" } else { "Findings" })?;
     let (notable, routine) = summary::split_findings(analysis);
     for finding in notable {
@@ -55,11 +56,14 @@ fn write_node(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
     }
     if !analysis.path.segments.is_empty() {
         page.heading(&format!("Critical path: {}", summary::path_totals(&analysis.path)))?;
-        page.abridged(PATH_ENDS, &analysis.path.segments, |page, segment| {
-            let (at, took) =
-                (offset(segment.start_ns - timeline.origin_ns()), duration(segment.duration_ns()));
-            page.line(2, &format!("{at:>10} {took:>9}  {}", summary::segment(segment)))
-        })?;
+        write_path(&mut page, &analysis.path.segments, timeline)?;
+    }
+    if !analysis.workload_path.segments.is_empty() {
+        page.heading(&format!(
+            "From Ready to the first pods: {}",
+            duration(analysis.workload_path.duration_ns())
+        ))?;
+        write_path(&mut page, &analysis.workload_path.segments, timeline)?;
     }
     write_runs(&mut page, timeline)?;
     if !timeline.endpoints.is_empty() {
@@ -77,13 +81,30 @@ fn write_node(out: &mut dyn Write, analysis: &Analysis<'_>) -> io::Result<()> {
     } else {
         "the start of the recording"
     };
+    let zero = if timeline.trace.import().is_some_and(|it| !it.counts_from_boot) {
+        "the log's first line"
+    } else {
+        "boot"
+    };
     page.line(
         2,
         &format!(
-            "Times count from {origin}, {:.3} s after boot.",
+            "Times count from {origin}, {:.3} s after {zero}.",
             timeline.origin_ns() as f64 / 1e9
         ),
     )
+}
+
+fn write_path(
+    page: &mut Page<'_>,
+    path: &[Segment<'_>],
+    timeline: &Timeline<'_>,
+) -> io::Result<()> {
+    page.abridged(PATH_ENDS, path, |page, segment| {
+        let (at, took) =
+            (offset(segment.start_ns - timeline.origin_ns()), duration(segment.duration_ns()));
+        page.line(2, &format!("{at:>10} {took:>9}  {}", summary::segment(segment)))
+    })
 }
 
 fn write_finding(

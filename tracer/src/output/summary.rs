@@ -159,7 +159,17 @@ pub fn about(timeline: &Timeline<'_>) -> String {
     let what = if timeline.first_start().is_some() { "started" } else { "recorded" };
     let parts = [
         node_name(timeline).map(|name| format!("node {name}")),
-        Some(format!("{what} {}", text::date(unix_ns / SECOND))),
+        Some(text::date(unix_ns / SECOND)).and_then(|date| match timeline.trace.import() {
+            Some(import) if !import.has_date => None,
+            Some(import) if !import.has_year => Some(format!(
+                "{what} {}, in the log's own year and zone",
+                date.get(5..)?.trim_end_matches('Z')
+            )),
+            Some(import) if !import.has_zone => {
+                Some(format!("{what} {}, in the log's own zone", date.trim_end_matches('Z')))
+            }
+            _ => Some(format!("{what} {date}")),
+        }),
         timeline.kubelet_version().map(|version| format!("kubelet {version}")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -178,7 +188,8 @@ pub fn caveats(analysis: &Analysis<'_>) -> Vec<String> {
     let lost = timeline.lost_total();
     let lost = (lost > 0)
         .then(|| format!("{} events were lost, so a finding may be missing.", count(lost)));
-    lost.into_iter().chain(newer_events(timeline.trace)).collect()
+    let imported = timeline.trace.import().map(|import| format!("This is rebuilt from logs{}. A recording would add the order of units, the manifests, files, blocked calls and pressure.", if import.is_coarse { ", some stamped to the second" } else { "" }));
+    lost.into_iter().chain(newer_events(timeline.trace)).chain(imported).collect()
 }
 
 /// Each of a finding's quotes, after whose it is.

@@ -5,7 +5,7 @@ use analysis::{
     explain::ran,
     finding::Severity,
     limits::WARNING_DELAY,
-    model::{Endpoint, Pod, PodStep, Run, RunStep, Timeline},
+    model::{Endpoint, Pod, PodStep, Run, RunStep, Timeline, Workload, WorkloadStep},
     path::{Content, Segment, SegmentKind},
     text::{self, offset},
     verdict,
@@ -274,13 +274,14 @@ pub fn path<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
             evidence: segment.evidence.clone(),
         }
     };
-    analysis.path.segments.iter().map(row).collect()
+    analysis.whole_path().map(row).collect()
 }
 
 pub fn startup<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
     let timeline = &analysis.timeline;
     let mut rows = Vec::new();
-    let segments = path(analysis);
+    let mut segments = path(analysis);
+    let later = segments.split_off(analysis.path.segments.len());
     if let Some(last) = analysis.path.segments.last() {
         rows.push(Row {
             label: "critical path".to_owned(),
@@ -313,7 +314,50 @@ pub fn startup<'a>(analysis: &Analysis<'a>) -> Vec<Row<'a>> {
             timeline.pods_of(index).filter(|pod| !is_shown(pod)).map(|pod| pod_row(pod, analysis)),
         );
     }
+    rows.extend(workload_rows(later, analysis));
     rows
+}
+
+/// The path after Ready, and below it the pods that were last to run.
+fn workload_rows<'a>(path: Vec<Row<'a>>, analysis: &Analysis<'a>) -> Vec<Row<'a>> {
+    const MOST_PODS: usize = 10;
+    if path.is_empty() {
+        return Vec::new();
+    }
+    let (timeline, origin_ns) = (&analysis.timeline, analysis.timeline.origin_ns());
+    let mut pods: Vec<_> = timeline.workloads.pods.iter().filter(|pod| pod.is_awaited).collect();
+    pods.sort_by_key(|pod| std::cmp::Reverse(pod.done().map_or(Nanos::MAX, |mark| mark.at_ns)));
+    let whole = Row {
+        label: "first pods".to_owned(),
+        nested: false,
+        note: text::duration(analysis.workload_path.duration_ns()),
+        detail: format!(
+            "From Ready until the node is schedulable, and {} can run.",
+            text::plural(pods.len(), "pod")
+        ),
+        evidence: path.iter().filter_map(|row| row.evidence.last().copied()).collect(),
+        spans: path.into_iter().flat_map(|row| row.spans).collect(),
+    };
+    let row = |pod: &&Workload<'a>| {
+        let marks = [
+            (pod.mark(WorkloadStep::Bound), Tone::Waiting),
+            (pod.mark(WorkloadStep::Sandbox), Tone::Working),
+            (pod.done(), Tone::Up),
+        ];
+        let steps = summary::milestones(&pod.milestones, origin_ns);
+        Row {
+            label: pod.name.to_owned(),
+            nested: true,
+            spans: spans(
+                marks.into_iter().filter_map(|(mark, tone)| Some((mark?.at_ns, tone))),
+                timeline.end_ns,
+            ),
+            note: steps.last().map(|(name, at)| format!("{name} {at}")).unwrap_or_default(),
+            detail: detail(&pod.full_name(), &steps),
+            evidence: pod.milestones.values().map(|mark| mark.event).collect(),
+        }
+    };
+    [whole].into_iter().chain(pods.iter().take(MOST_PODS).map(row)).collect()
 }
 
 pub fn probe_row<'a>(probe: &Endpoint<'a>, timeline: &Timeline<'a>) -> Row<'a> {

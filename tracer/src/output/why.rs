@@ -21,6 +21,24 @@ fn paragraph(lead: &str, text: &str, most: usize) -> Vec<String> {
     leads.zip(lines).map(|(lead, line)| lead + &line).collect()
 }
 
+/// A long one loses its middle, since the cause is at its end.
+fn quotation(quote: &str, most: usize) -> Vec<String> {
+    const HEAD_CHARS: usize = 60;
+    let chars: Vec<char> = quote.chars().collect();
+    let cuts = (HEAD_CHARS + 20..chars.len()).step_by(20).map(|from| {
+        format!(
+            "{} ... {}",
+            String::from_iter(&chars[..HEAD_CHARS]),
+            String::from_iter(&chars[from..])
+        )
+    });
+    let mut forms = [quote.to_owned()]
+        .into_iter()
+        .chain(cuts)
+        .map(|text| paragraph("   > ", &text, usize::MAX));
+    forms.find(|lines| lines.len() <= most).unwrap_or_default()
+}
+
 /// `detail` is how many lines each part of it may take.
 fn cause(
     number: usize,
@@ -34,7 +52,7 @@ fn cause(
         3 * detail,
     );
     for quote in summary::quotes(finding, timeline).iter().take(detail) {
-        lines.extend(paragraph("   > ", quote, detail + 2));
+        lines.extend(quotation(quote, detail + 2));
     }
     let is_proof = |event: &&&Event| {
         !matches!(event.kind, Kind::RecordingEnd { .. }) && finding.quotes.is_empty()
@@ -71,12 +89,12 @@ fn causes<'f, 'a>(analysis: &'f Analysis<'a>) -> Vec<&'f Finding<'a>> {
     shown.into_iter().map(|(_, finding)| finding).collect()
 }
 
-fn answer(analysis: &Analysis<'_>, room: usize) -> Vec<String> {
+fn answer(analysis: &Analysis<'_>, room: usize, is_last: bool) -> Vec<String> {
     let timeline = &analysis.timeline;
     let mut lines = paragraph("", &summary::verdict_with_flaws(analysis), 4);
     lines.extend(paragraph("", &format!("({})", summary::about(timeline)), 1));
     let notes = summary::caveats(analysis);
-    let notes = if notes.is_empty() {
+    let notes = if notes.is_empty() || !is_last {
         Vec::new()
     } else {
         [vec![String::new()], paragraph("", &notes.join(" "), 3)].concat()
@@ -107,7 +125,12 @@ fn answer(analysis: &Analysis<'_>, room: usize) -> Vec<String> {
 /// Kubelets that ran side by side share the lines.
 pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
     let room = (LINES + 1) / analyses.len().max(1);
-    let answers = analyses.iter().map(|analysis| answer(analysis, room.saturating_sub(1)));
+    let answers = (1..).zip(analyses).map(|(number, analysis)| {
+        answer(analysis, room.saturating_sub(1), number == analyses.len())
+    });
     let lines = answers.collect::<Vec<_>>().join(&String::new());
-    lines.iter().take(LINES).try_for_each(|line| writeln!(out, "{line}"))
+    let shown = if lines.len() > LINES { LINES - 1 } else { LINES };
+    let more = (lines.len() > LINES)
+        .then(|| format!("There are {} nodes; `kstrace report` has them all.", analyses.len()));
+    lines.iter().take(shown).chain(&more).try_for_each(|line| writeln!(out, "{line}"))
 }

@@ -69,7 +69,7 @@ pub struct Lead {
 pub enum Focus {
     /// It died at the end of the span.
     LastWords,
-    /// The kubelet's lines about the pod whose `NAMESPACE/NAME` starts so.
+    /// The kubelet's lines about the pod whose `NAMESPACE/NAME` is this, or goes on from a final dash.
     Pod(String),
     Topic(Topic),
     /// It was slow, or never got there.
@@ -109,6 +109,8 @@ pub struct Finding<'a> {
     pub leads: Vec<Lead>,
     /// The rule knows what happened, and not why. What the leads tell then completes its cause.
     pub is_open: bool,
+    /// It is about what the node was to run, and says nothing against the node's own start.
+    pub is_about_workloads: bool,
     pub quotes: Vec<(&'a Event, &'a Quote)>,
     pub caused_by: Option<&'static str>,
     pub subjects: BTreeMap<&'static str, String>,

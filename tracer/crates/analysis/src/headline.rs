@@ -5,9 +5,9 @@ use events::{Nanos, SECOND};
 use crate::{
     finding::Finding,
     model::{Goal, Run, Timeline},
-    path::CriticalPath,
+    path::{CriticalPath, WorkloadPath},
     text::{self, duration, plural},
-    verdict::{Cause, State, Verdict},
+    verdict::{Cause, NOTABLE, State, Verdict},
 };
 
 pub fn of(
@@ -42,6 +42,35 @@ pub fn of(
     }
 }
 
+/// Goes on from the start to the pod that was last to run.
+pub fn with_workloads(start: String, path: &WorkloadPath<'_>, findings: &[Finding<'_>]) -> String {
+    let took = duration(path.duration_ns());
+    let what = match (path.last_pod, path.is_open) {
+        _ if path.duration_ns() < SECOND => return start,
+        (Some(pod), false) => format!("Pod {pod} ran {took} later"),
+        (Some(pod), true) => format!("Pod {pod} is still not up {took} later"),
+        (None, false) => format!("It was schedulable {took} later"),
+        (None, true) => format!("It is still not schedulable {took} later"),
+    };
+    let claimants = path.segments.iter().filter_map(|segment| Some(&findings[segment.finding?]));
+    let costliest = claimants
+        .filter(|it| it.is_warning())
+        .max_by_key(|it| (path.is_open && it.ongoing, it.on_path_ns));
+    let longest = path
+        .segments
+        .iter()
+        .filter(|it| it.wait().is_some() && it.duration_ns() >= NOTABLE)
+        .max_by_key(|it| it.duration_ns());
+    let why = match (costliest, longest) {
+        (Some(finding), _) => format!(", because {}", finding.cause),
+        (None, Some(wait)) => {
+            format!("; the longest wait was {}, for {}", duration(wait.duration_ns()), wait.label())
+        }
+        (None, None) => String::new(),
+    };
+    format!("{start} {what}{why}.")
+}
+
 fn state(state: State, timeline: &Timeline<'_>, path: &CriticalPath<'_>) -> String {
     let after = |at_ns: Nanos| {
         let since_boot = path.is_boot.then(|| format!(" ({} after boot)", duration(at_ns)));
@@ -49,6 +78,9 @@ fn state(state: State, timeline: &Timeline<'_>, path: &CriticalPath<'_>) -> Stri
     };
     let so_far = after(timeline.end_ns);
     match state {
+        State::NoKubelet if timeline.trace.import().is_some() => {
+            "No kubelet ran in this log".to_owned()
+        }
         State::NoKubelet => "No kubelet has run during this recording".to_owned(),
         State::Unseen(up_ns) => {
             format!("The start was not seen: the kubelet had been up for {}", duration(up_ns))

@@ -18,7 +18,7 @@ use events::{KubeletId, Nanos, recording::Trace};
 use crate::{
     finding::{Finding, Severity},
     model::Timeline,
-    path::CriticalPath,
+    path::{CriticalPath, WorkloadPath},
     verdict::Verdict,
     waits::Graph,
 };
@@ -34,6 +34,7 @@ pub struct Analysis<'a> {
     pub timeline: Timeline<'a>,
     pub graph: Graph<'a>,
     pub path: CriticalPath<'a>,
+    pub workload_path: WorkloadPath<'a>,
     pub findings: Vec<Finding<'a>>,
     /// The rules that could not be judged, and why.
     pub unjudged: Vec<(&'static str, String)>,
@@ -58,18 +59,28 @@ impl<'a> Analysis<'a> {
         let timeline = Timeline::build(trace, node, now_ns);
         let graph = Graph::of(&timeline);
         let mut path = CriticalPath::of(&timeline, &graph);
-        let mut findings = order::arrange(rules::find(&timeline, &graph, &path));
+        let mut workload_path =
+            WorkloadPath::of(&timeline, &graph, path.reached.map(|(_, at_ns)| at_ns));
+        let mut findings = order::arrange(rules::find(&timeline, &graph, &path, &workload_path));
         claims::assign(&graph, &mut findings, &mut path.segments);
         explain::complete_all(&timeline, &graph, &mut findings);
         let verdict = Verdict::of(&timeline, &path, &findings);
-        let headline = headline::of(&verdict, &timeline, &path, &findings);
+        let start = headline::of(&verdict, &timeline, &path, &findings);
+        // Only now, so that the start's own cause is chosen by its own path.
+        claims::assign(&graph, &mut findings, &mut workload_path.segments);
+        let headline = headline::with_workloads(start, &workload_path, &findings);
         let unjudged = rules::unjudged(&timeline, &findings);
-        Self { timeline, graph, path, findings, unjudged, verdict, headline }
+        Self { timeline, graph, path, workload_path, findings, unjudged, verdict, headline }
     }
 
     /// From the first exec to the end of the start.
     pub fn start_took_ns(&self) -> Option<Nanos> {
         self.path.reached.map(|(_, at_ns)| at_ns - self.timeline.origin_ns())
+    }
+
+    /// The critical path, and then the path from Ready to the first pods.
+    pub fn whole_path(&self) -> impl Iterator<Item = &path::Segment<'a>> {
+        self.path.segments.iter().chain(&self.workload_path.segments)
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &Finding<'a>> {

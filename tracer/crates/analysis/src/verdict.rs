@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A shorter segment is not worth a place in the verdict.
-const NOTABLE: Nanos = 5 * SECOND;
+pub(crate) const NOTABLE: Nanos = 5 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
@@ -95,7 +95,9 @@ pub fn outages<'a>(timeline: &Timeline<'a>, path: &CriticalPath<'a>) -> Vec<Outa
 }
 
 fn warnings<'f, 'a>(findings: &'f [Finding<'a>]) -> impl Iterator<Item = (usize, &'f Finding<'a>)> {
-    findings.iter().enumerate().filter(|(_, finding)| finding.is_warning())
+    findings.iter().enumerate().filter(|(_, finding)| {
+        finding.is_warning() && (!finding.is_about_workloads || finding.on_path_ns > 0)
+    })
 }
 
 fn root(findings: &[Finding<'_>], index: usize) -> usize {

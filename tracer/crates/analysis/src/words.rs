@@ -76,6 +76,15 @@ pub fn awaited(awaited: &Awaited<'_>) -> String {
         Awaited::RegistrationAnswer => "the API server to answer the registration".to_owned(),
         Awaited::NetworkConfig(_) => "the runtime's network config (CNI)".to_owned(),
         Awaited::NodeCache => "the kubelet's informer to see the Node (back-off)".to_owned(),
+        Awaited::Schedulable => "the node to be schedulable".to_owned(),
+        Awaited::Taint(key) => format!("the taint {key} to be removed"),
+        Awaited::Workload(pod) => format!("pod {pod}"),
+        Awaited::Binding(pod) => format!("the scheduler to bind pod {pod}"),
+        Awaited::Admission(pod) => format!("the kubelet to admit pod {pod} and mount its volumes"),
+        Awaited::Volume { pod, name: Some(name) } => format!("volume {name} of pod {pod} to mount"),
+        Awaited::Volume { pod, name: None } => format!("the volumes of pod {pod} to mount"),
+        Awaited::Pull(image) => format!("the pull of {image}"),
+        Awaited::PullQueue { behind } => format!("its turn to pull, behind {behind}"),
         Awaited::StatusReport => "the kubelet's next report of its status".to_owned(),
     }
 }

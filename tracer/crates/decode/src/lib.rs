@@ -11,5 +11,8 @@ pub mod layout;
 pub mod log;
 pub mod manifest;
 pub mod quote;
+pub mod runtime_log;
 pub mod schema;
+pub mod syslog;
+pub mod unit_log;
 pub mod yaml;

@@ -38,6 +38,7 @@ impl Event {
                 &mut node.heartbeat_ns,
             ]),
             Kind::MirrorPod(pod) => bound_present([&mut pod.created_ns, &mut pod.ready_changed_ns]),
+            Kind::BoundPod(pod) => bound_present([&mut pod.bound_ns, &mut pod.ready_changed_ns]),
             Kind::KubeProxy(proxy) => bound([&mut proxy.started_ns]),
             Kind::Boot(boot) => bound(
                 boot.loaded_ns

@@ -53,6 +53,9 @@ vocabulary! {
         /// In bytes, for one that has exited.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub memory_limit: Option<u64>,
+        /// As the runtime names it, on the event of its creation.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub image: Option<String>,
     }
 
     #[derive(Copy, Eq, PartialOrd, Ord)]
@@ -83,6 +86,15 @@ vocabulary! {
         pub pod_cidrs: Vec<String>,
         /// The annotation `alpha.kubernetes.io/provided-node-ip`.
         pub provided_node_ip: Option<String>,
+        /// Absent in a recording of format 1, which did not keep them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub taints: Option<Vec<crate::Taint>>,
+        /// The field manager that last changed anything but the status.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub spec_writer: Option<String>,
+        /// The extended resources, such as a GPU, of which it has any to give.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub resources: Vec<String>,
     }
 
     pub struct Address {

@@ -17,13 +17,14 @@ pub mod recording;
 pub mod scrub;
 mod settings;
 mod span;
+mod workload;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
     call::*, cluster::*, health::*, host::*, log::*, party::*, process::*, reason::*,
-    scrub::Scrubbed, settings::*, span::*,
+    scrub::Scrubbed, settings::*, span::*, workload::*,
 };
 
 /// Nanoseconds on the boot clock, or a span of them.
@@ -160,6 +161,8 @@ vocabulary! {
         Swap { devices: Vec<String> },
         Network(Box<Network>),
         Holders(Box<Holders>),
+        BoundPod(Box<BoundPod>),
+        Pull(Box<Pull>),
         Quote(Box<Quote>),
         Command(Box<Command>),
         Blocked(Box<Blocked>),
@@ -186,6 +189,20 @@ vocabulary! {
         /// The wall clock stepped, or the machine slept.
         Clock { unix_ns: Nanos, monotonic_ns: Nanos },
         RecordingEnd { reason: String },
+        /// The events were made from logs, and not recorded.
+        Import(Import),
+    }
+
+    /// What the logs told of their own times.
+    #[derive(Copy)]
+    pub struct Import {
+        /// Some of their stamps are in whole seconds.
+        pub is_coarse: bool,
+        pub has_date: bool,
+        pub has_year: bool,
+        pub has_zone: bool,
+        /// If not, times count from the first line.
+        pub counts_from_boot: bool,
     }
 
     #[derive(Copy, Eq)]
@@ -262,6 +279,7 @@ impl Event {
         match &mut self.kind {
             Kind::Quote(_) => return false,
             Kind::Command(command) => command.line = None,
+            Kind::Pull(pull) => pull.error = None,
             Kind::Unit(unit) => unit.failure.iter_mut().for_each(|failure| failure.line = None),
             _ => {}
         }

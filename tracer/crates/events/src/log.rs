@@ -38,6 +38,10 @@ vocabulary! {
         /// It names a pod and its UID, and reports nothing wrong.
         PodNamed,
         PodFailed,
+        /// A CSI driver has registered with the kubelet.
+        DriverRegistered,
+        /// A device plugin has offered a resource.
+        DeviceRegistered,
         /// The error with which the kubelet exits.
         Fatal,
         /// The kernel has killed a process for memory.

@@ -79,7 +79,7 @@ fn start(options: Options, live: &mut Live) -> Result<Session> {
 /// Returns why the recording should end.
 fn watch(
     recorder: &BootRecorder,
-    session: &Session,
+    session: &mut Session,
     live: &mut Live,
     stopper: &Stopper,
 ) -> &'static str {
@@ -96,7 +96,10 @@ fn watch(
         let analysis = Analysis::of(&live.trace, Some(now_ns));
         match analysis.path.reached {
             Some((_, at_ns)) if now_ns - at_ns >= recorder.linger.as_nanos() as Nanos => {
-                return "the start was over";
+                if !analysis.workload_path.is_open {
+                    return "the start was over";
+                }
+                session.detach_probes();
             }
             Some(_) => {}
             None => {
@@ -136,10 +139,10 @@ pub fn run(recorder: &BootRecorder) -> Result<()> {
     };
     let mut live = Live::default();
     live.skips_polling = true;
-    let session = start(options, &mut live)?;
+    let mut session = start(options, &mut live)?;
     console::say_recording(&session);
     stopper.arm(&[], Some(recorder.timeout))?;
-    let reason = watch(recorder, &session, &mut live, &stopper);
+    let reason = watch(recorder, &mut session, &mut live, &stopper);
     let outcome = session.finish(reason).detach();
     live.update(|_| {});
 

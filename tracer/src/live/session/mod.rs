@@ -165,6 +165,15 @@ impl Session {
         ));
     }
 
+    /// Ends the tracing of syscalls. The other sources go on.
+    pub fn detach_probes(&mut self) {
+        const REASON: &str = "the start was over, and the probes were detached";
+        if self.attached.is_ok() {
+            self.attached = Err(REASON.to_owned());
+            self.sources.sink(Source::Kernel).status(Err(REASON.to_owned()));
+        }
+    }
+
     /// Whether a source is still reading what happened before the recording.
     pub fn is_catching_up(&self) -> bool {
         self.sources.pending.any()

@@ -112,7 +112,7 @@ fn node(analysis: &Analysis<'_>) -> Markup {
         h2 { "Critical path" }
         p.about { (summary::path_totals(&analysis.path)) }
         table.path {
-            @for segment in &analysis.path.segments {
+            @for segment in analysis.whole_path() {
                 tr {
                     td { (offset(segment.start_ns - timeline.origin_ns())) }
                     td { (duration(segment.duration_ns())) }

@@ -136,7 +136,7 @@ impl Tracks {
             named(&summary::verdict_with_flaws(analysis), &[]),
         );
         let path = self.track(Some(node), "critical path");
-        for segment in &analysis.path.segments {
+        for segment in analysis.whole_path() {
             self.slice(
                 path,
                 (segment.start_ns, segment.end_ns),

@@ -3,7 +3,7 @@
 use events::{KubeletId, Nanos, name_of};
 use serde::Serialize;
 
-use super::{Cause, milestones};
+use super::Cause;
 use crate::{
     Analysis,
     finding::Severity,
@@ -17,6 +17,15 @@ use crate::{
 pub struct Budget {
     pub milestone: Milestone,
     pub limit_ns: Nanos,
+    pub from: Origin,
+}
+
+/// What a budget counts from.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Origin {
+    #[default]
+    Exec,
+    Boot,
 }
 
 #[derive(Default, Serialize)]
@@ -34,6 +43,9 @@ pub struct Check {
 
 #[derive(Serialize)]
 pub struct Spent {
+    /// Only when several were checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     pub node: KubeletId,
     pub milestone: String,
     pub budget_ns: Nanos,
@@ -47,7 +59,8 @@ impl Spent {
         let came = self.actual_ns.map_or("was never reached".to_owned(), |actual_ns| {
             format!("took {}", duration(actual_ns))
         });
-        format!("{} {came}, and its budget is {}", self.milestone, duration(self.budget_ns))
+        let file = self.file.as_ref().map(|file| format!("{file}: ")).unwrap_or_default();
+        format!("{file}{} {came}, and its budget is {}", self.milestone, duration(self.budget_ns))
     }
 }
 
@@ -70,12 +83,26 @@ impl Check {
         check
     }
 
+    /// Takes in one of several files' results.
+    pub fn absorb(&mut self, file: &str, other: Self) {
+        let of_file = |text: String| format!("{file}: {text}");
+        (self.passed, self.complete) =
+            (self.passed && other.passed, self.complete && other.complete);
+        self.failures.extend(other.failures.into_iter().map(of_file));
+        self.notes.extend(other.notes.into_iter().map(of_file));
+        self.budgets.extend(
+            other.budgets.into_iter().map(|spent| Spent { file: Some(file.to_owned()), ..spent }),
+        );
+        self.findings.extend(other.findings);
+    }
+
     fn hold_to_budgets(&mut self, analysis: &Analysis<'_>, budgets: &[Budget]) {
-        let reached = milestones(&analysis.timeline);
-        for Budget { milestone, limit_ns } in budgets {
+        for Budget { milestone, limit_ns, from } in budgets {
+            let origin_ns = if *from == Origin::Boot { 0 } else { analysis.timeline.origin_ns() };
             let actual_ns =
-                reached.iter().find(|(name, _)| name == milestone).map(|(_, at_ns)| *at_ns);
+                milestone.reached_ns(&analysis.timeline).map(|at_ns| (at_ns - origin_ns).max(0));
             let spent = Spent {
+                file: None,
                 node: analysis.timeline.node,
                 milestone: milestone.to_string(),
                 budget_ns: *limit_ns,

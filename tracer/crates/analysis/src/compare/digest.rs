@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The subjects that tell two findings of one rule apart. The rest, such as times, vary by boot.
-const TELLING_SUBJECTS: [&str; 4] = ["pod", "file", "unit", "check"];
+const TELLING_SUBJECTS: [&str; 5] = ["pod", "file", "unit", "check", "taint"];
 
 #[derive(Serialize)]
 pub struct Digest {
@@ -134,18 +134,23 @@ impl Digest {
     pub fn of(file: &str, analysis: &Analysis<'_>) -> Self {
         let timeline = &analysis.timeline;
         let mut segments = BTreeMap::new();
-        for segment in &analysis.path.segments {
+        for segment in analysis.whole_path() {
             let (kind, name) = segment.key();
             let key = SegmentKey { segment: segment.kind(), kind, name: name.map(Cow::into_owned) };
             segments.entry(key).or_insert_with(|| (segment.label(), 0)).1 += segment.duration_ns();
         }
-        let milestones = milestones(timeline).into_iter();
+        let milestones =
+            milestones(timeline).into_iter().map(|(name, at_ns)| (name.to_string(), at_ns));
+        let last =
+            analysis.workload_path.segments.last().filter(|_| !analysis.workload_path.is_open);
+        let working =
+            last.map(|last| ("workloads_ready".to_owned(), last.end_ns - timeline.origin_ns()));
         Self {
             file: file.to_owned(),
             verdict: analysis.headline.clone(),
             start_ns: analysis.start_took_ns(),
             flaws: summary::flaws(timeline.trace),
-            milestones: milestones.map(|(name, at_ns)| (name.to_string(), at_ns)).collect(),
+            milestones: milestones.chain(working).collect(),
             segments,
             findings: analysis.findings.iter().map(Cause::of).collect(),
             facts: facts(timeline),

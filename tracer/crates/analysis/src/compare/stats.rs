@@ -16,6 +16,7 @@ pub struct Tally {
     boots: Vec<Boot>,
     milestones: BTreeMap<String, Vec<Nanos>>,
     waits: BTreeMap<SegmentKey, Vec<Nanos>>,
+    wait_kinds: BTreeMap<&'static str, Vec<Nanos>>,
     causes: BTreeMap<&'static str, CauseTotal>,
     skipped: Vec<Skipped>,
 }
@@ -31,6 +32,8 @@ pub struct Stats {
     pub milestones: Vec<MilestoneSpread>,
     /// Each wait on the path, over the boots that had it; the longest median first.
     pub waits: Vec<WaitSpread>,
+    /// The same for each kind of wait, whatever it was for.
+    pub wait_kinds: Vec<MilestoneSpread>,
     /// Warnings and errors, the costliest first.
     pub causes: Vec<CauseTotal>,
     /// Starts that never finished, and then the slowest.
@@ -114,11 +117,16 @@ impl Tally {
         for (name, at_ns) in digest.milestones {
             self.milestones.entry(name).or_default().push(at_ns);
         }
+        let mut by_kind: BTreeMap<&'static str, Nanos> = BTreeMap::new();
         for (key, (_, took_ns)) in
             digest.segments.into_iter().filter(|(key, _)| key.segment == SegmentKind::Wait)
         {
+            *by_kind.entry(key.kind).or_default() += took_ns;
             self.waits.entry(key).or_default().push(took_ns);
         }
+        by_kind
+            .into_iter()
+            .for_each(|(kind, took_ns)| self.wait_kinds.entry(kind).or_default().push(took_ns));
         let mut seen = Vec::new();
         for finding in digest.findings.iter().filter(|each| each.severity >= Severity::Warning) {
             let total = self.causes.entry(finding.id).or_default();
@@ -150,6 +158,11 @@ impl Tally {
         });
         let mut waits: Vec<_> = waits.collect();
         waits.sort_by_key(|each| Reverse(each.spread.p50_ns));
+        let kinds = self.wait_kinds.into_iter().filter_map(|(kind, values)| {
+            Some(MilestoneSpread { name: kind.to_owned(), spread: Spread::of(values)? })
+        });
+        let mut wait_kinds: Vec<_> = kinds.collect();
+        wait_kinds.sort_by_key(|each| Reverse(each.spread.p50_ns));
         let mut causes: Vec<_> = self.causes.into_values().collect();
         causes.sort_by_key(|cause| Reverse((cause.lost_ns, cause.boots)));
         let (boots, flawed) =
@@ -164,6 +177,7 @@ impl Tally {
             start: Spread::of(starts),
             milestones,
             waits,
+            wait_kinds,
             causes,
             outliers: self.boots,
             skipped: self.skipped,

@@ -1,8 +1,8 @@
 //! What the runtime and the API server said, and the run milestones that follow from it.
 
 use events::{
-    Basis, Container, Event, Kind, MirrorPod, Nanos, NodeObject, Proxy, Runtime, SECOND, Sandbox,
-    Topic, condition,
+    Basis, BoundPod, Container, Event, Kind, MirrorPod, Nanos, NodeObject, Proxy, Pull, Runtime,
+    SECOND, Sandbox, Topic, condition,
 };
 use foldhash::HashMap;
 
@@ -20,6 +20,8 @@ pub struct Cluster<'a> {
     pub nodes: Vec<(&'a Event, &'a NodeObject)>,
     pub mirrors: Vec<(&'a Event, &'a MirrorPod)>,
     pub proxies: Vec<(&'a Event, &'a Proxy)>,
+    pub bound_pods: Vec<(&'a Event, &'a BoundPod)>,
+    pub pulls: Vec<(&'a Event, &'a Pull)>,
 }
 
 /// The API's times are cut to the second.
@@ -44,6 +46,8 @@ impl<'a> Cluster<'a> {
             }
             Kind::Node(node) => self.nodes.push((event, node)),
             Kind::MirrorPod(mirror) => self.mirrors.push((event, mirror)),
+            Kind::BoundPod(pod) => self.bound_pods.push((event, pod)),
+            Kind::Pull(pull) => self.pulls.push((event, pull)),
             Kind::KubeProxy(proxy) => self.proxies.push((event, proxy)),
             _ => return false,
         }

@@ -2,9 +2,9 @@
 
 use std::{fmt, str::FromStr};
 
-use events::name_of;
+use events::{Nanos, name_of};
 
-use super::{Mark, PodStep, Run, RunStep, Timeline};
+use super::{Mark, PodStep, Run, RunStep, Timeline, WorkloadStep};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Milestone {
@@ -12,7 +12,34 @@ pub enum Milestone {
     Pod(String),
 }
 
+/// `NAME` or `NAMESPACE/NAME`.
+fn is_named(wanted: &str, namespace: &str, name: &str) -> bool {
+    wanted.split_once('/').map_or(wanted == name, |both| both == (namespace, name))
+}
+
+fn workload_started_ns(timeline: &Timeline<'_>, wanted: &str) -> Option<Nanos> {
+    let pods =
+        timeline.workloads.pods.iter().filter(|pod| is_named(wanted, pod.namespace, pod.name));
+    pods.filter_map(|pod| Some(pod.mark(WorkloadStep::Started)?.at_ns)).min()
+}
+
 impl Milestone {
+    /// When it was first reached, in a start that is known.
+    pub fn reached_ns(&self, timeline: &Timeline<'_>) -> Option<Nanos> {
+        match self {
+            Self::Run(step) => timeline.starts().find_map(|run| run.at(*step)),
+            Self::Pod(name) => {
+                let pods =
+                    timeline.pods.iter().filter(|pod| timeline.runs[pod.run].start_is_known());
+                let mut named = pods
+                    .filter(|pod| is_named(name, &pod.definition.namespace, &pod.definition.name));
+                named
+                    .find_map(|pod| pod.at(PodStep::Started))
+                    .or_else(|| workload_started_ns(timeline, name))
+            }
+        }
+    }
+
     /// What a kubelet had reached before the recording began does not count, so that one can start
     /// recording and then restart it.
     pub fn holds(&self, timeline: &Timeline<'_>) -> bool {
@@ -26,10 +53,14 @@ impl Milestone {
                 timeline.runs.iter().any(|run| counts(run, run.milestones.get(step)))
             }
             Self::Pod(name) => {
-                let mut pods = timeline.pods.iter().filter(|pod| pod.definition.name == *name);
+                let mut pods = timeline
+                    .pods
+                    .iter()
+                    .filter(|pod| is_named(name, &pod.definition.namespace, &pod.definition.name));
                 pods.any(|pod| {
                     counts(&timeline.runs[pod.run], pod.milestones.get(&PodStep::Started))
-                })
+                }) || workload_started_ns(timeline, name)
+                    .is_some_and(|at_ns| at_ns >= timeline.start_ns)
             }
         }
     }
@@ -45,7 +76,7 @@ impl FromStr for Milestone {
         let step = RunStep::ALL.into_iter().find(|step| name_of(step) == text);
         step.map(Self::Run).ok_or_else(|| {
             format!(
-                "use pod/NAME, or one of {}",
+                "use pod/NAME, pod/NAMESPACE/NAME, or one of {}",
                 RunStep::ALL.map(|step| name_of(&step)).join(", ")
             )
         })

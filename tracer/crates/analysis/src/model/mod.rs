@@ -10,6 +10,7 @@ mod parties;
 mod pods;
 mod runs;
 pub mod units;
+mod workloads;
 
 use std::collections::BTreeMap;
 
@@ -27,8 +28,9 @@ pub use self::{
     milestone::Milestone,
     outcome::{Goal, Outage},
     parties::Parties,
-    pods::{Crashes, Life, Pod, PodStep, Progress},
+    pods::{Crashes, Life, Pod, PodStage, PodStep, Progress},
     runs::{Run, RunStep},
+    workloads::{ImagePull, TaintLife, Tries, Workload, WorkloadStep, Workloads},
 };
 
 /// A milestone, and the event that shows it.
@@ -70,6 +72,7 @@ pub struct Timeline<'a> {
     pub runs: Vec<Run<'a>>,
     pub manifests: Manifests<'a>,
     pub pods: Vec<Pod<'a>>,
+    pub workloads: Workloads<'a>,
     pub endpoints: Vec<Endpoint<'a>>,
     pub cluster: Cluster<'a>,
     pub host: Host<'a>,
@@ -124,7 +127,8 @@ impl<'a> Timeline<'a> {
             run.is_rebuilt &= !is_late || run.logged(Topic::BecameReady).next().is_some();
         }
 
-        Self {
+        let mut timeline = Self {
+            workloads: Workloads::default(),
             trace,
             node,
             host,
@@ -139,7 +143,12 @@ impl<'a> Timeline<'a> {
             renames,
             sources,
             losses,
+        };
+        timeline.workloads = Workloads::build(&timeline);
+        if let Some((run, mark)) = timeline.workloads.schedulable(&timeline) {
+            timeline.runs[run].milestones.insert(RunStep::Schedulable, mark);
         }
+        timeline
     }
 
     /// The runs whose start was seen or rebuilt.

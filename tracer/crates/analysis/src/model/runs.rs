@@ -22,11 +22,12 @@ vocabulary! {
         HealthzOk,
         Registered,
         NodeReady,
+        Schedulable,
     }
 }
 
 impl RunStep {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Exec,
         Self::ConfigRead,
         Self::HostnameRead,
@@ -34,6 +35,7 @@ impl RunStep {
         Self::HealthzOk,
         Self::Registered,
         Self::NodeReady,
+        Self::Schedulable,
     ];
 }
 
@@ -157,7 +159,20 @@ impl<'a> Run<'a> {
 
     /// Without a kubeconfig there is no Node to become Ready.
     pub fn is_standalone(&self) -> bool {
-        self.settings().is_none_or(|settings| settings.kubeconfig.is_none())
+        let needs_api = |(_, line): &(&Event, &LogLine)| {
+            matches!(
+                line.topic,
+                Topic::RegisterAttempt
+                    | Topic::RegisterFailed
+                    | Topic::Registered
+                    | Topic::NodeSyncWait
+                    | Topic::BecameReady
+            )
+        };
+        self.settings().map_or_else(
+            || !self.logs.iter().any(needs_api),
+            |settings| settings.kubeconfig.is_none(),
+        )
     }
 
     pub fn logged(

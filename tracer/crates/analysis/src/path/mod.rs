@@ -3,12 +3,14 @@
 mod activity;
 mod segments;
 mod walk;
+mod workloads;
 
 use std::borrow::Cow;
 
 use events::{Event, Nanos, Span, vocabulary};
 use foldhash::HashSet;
 
+pub use self::workloads::WorkloadPath;
 use crate::{
     limits::PAUSE,
     model::{Goal, Timeline},

@@ -6,7 +6,7 @@ use super::{Case, by, comm, subjects};
 use crate::{
     finding::{Finding, Link, Severity},
     limits::WARNING_DELAY,
-    model::Timeline,
+    model::{Timeline, WorkloadStep},
     text::duration,
     waits::{Awaited, NetworkConfig, Wait, WaitId},
 };
@@ -34,11 +34,17 @@ fn judge<'a>(timeline: &Timeline<'a>, id: WaitId, wait: &Wait<'a>) -> Option<Fin
         .cluster
         .other_sandboxes
         .iter()
-        .any(|(event, _)| (0..=wait.span.end_ns).contains(&event.at_ns));
+        .any(|(event, _)| (0..=wait.span.end_ns).contains(&event.at_ns))
+        || timeline.workloads.pods.iter().any(|pod| {
+            pod.mark(WorkloadStep::Bound).is_some_and(|bound| bound.at_ns <= wait.span.end_ns)
+        });
     let is_usual =
         waited_ns < if has_pods && !is_ignored { PROMPT_FROM_POD } else { PROMPT_FROM_HOST };
     let (waited, file) = (duration(waited_ns), config.map(|(_, file)| &*file.path));
     let (cause, detail) = match file {
+        None if !wait.is_endless => {
+            ("the network config came late".to_owned(), "one came only then".to_owned())
+        }
         None => (format!("there is no network config in {dir}"), format!("{dir} holds none")),
         Some(file) if paths::parent(file) != dir => (
             format!("the runtime does not read {file}"),

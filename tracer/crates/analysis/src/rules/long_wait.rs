@@ -29,7 +29,7 @@ fn find<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
 }
 
 fn judge<'a>(
-    Case { timeline, graph, path, findings }: &Case<'_, 'a>,
+    Case { timeline, graph, path, findings, .. }: &Case<'_, 'a>,
     id: WaitId,
     segments: &[&Segment<'a>],
 ) -> Option<Finding<'a>> {
@@ -49,7 +49,13 @@ fn judge<'a>(
         return None;
     }
     let is_routine = waited_ns < LONG_WAIT || (!is_endless && wait.awaited.is_routine());
-    let (awaited, span) = (words::awaited(&wait.awaited), Span::new(first.start_ns, last.end_ns));
+    let span = Span::new(first.start_ns, last.end_ns);
+    let awaited = match wait.awaited {
+        Awaited::Ordering(unit) => {
+            format!("something to start {}, and no unit accounts for that time", unit.name)
+        }
+        _ => words::awaited(&wait.awaited),
+    };
     let took = duration(if waited_ns < LONG_WAIT { span.len() } else { waited_ns });
     let remark = match (is_endless, is_routine) {
         (true, true) => " The recording ended too soon to tell whether that is a fault.",

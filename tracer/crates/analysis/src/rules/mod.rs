@@ -20,6 +20,7 @@ pub mod config_invalid;
 mod container_crash_loop;
 mod file_changed_after_read;
 mod hostname_changed_after_read;
+mod image_pull_slow;
 mod inotify_exhausted;
 mod kubelet_not_started;
 mod kubelet_restart_loop;
@@ -37,15 +38,22 @@ mod readyz_check_slow;
 mod registration_slow;
 mod resource_exhausted;
 mod runtime_not_ready;
+mod startup_taint;
 mod static_pod_stuck;
 mod syscall_hang;
 mod unit_failed;
+mod workload_stuck;
 
 use std::collections::BTreeMap;
 
 use events::{Actor, Basis, Event, Source, name_of};
 
-use crate::{finding::Finding, model::Timeline, path::CriticalPath, waits::Graph};
+use crate::{
+    finding::Finding,
+    model::Timeline,
+    path::{CriticalPath, WorkloadPath},
+    waits::Graph,
+};
 
 pub struct Rule {
     pub id: &'static str,
@@ -61,6 +69,7 @@ pub struct Case<'c, 'a> {
     pub timeline: &'c Timeline<'a>,
     pub graph: &'c Graph<'a>,
     pub path: &'c CriticalPath<'a>,
+    pub workload_path: &'c WorkloadPath<'a>,
     /// Those of the rules before it in the list.
     pub findings: &'c [Finding<'a>],
 }
@@ -93,6 +102,9 @@ pub const RULES: &[Rule] = &[
     node_starved::RULE,
     resource_exhausted::RULE,
     kubelet_not_started::RULE,
+    startup_taint::RULE,
+    workload_stuck::RULE,
+    image_pull_slow::RULE,
     long_wait::RULE,
 ];
 
@@ -119,10 +131,12 @@ pub fn find<'a>(
     timeline: &Timeline<'a>,
     graph: &Graph<'a>,
     path: &CriticalPath<'a>,
+    workload_path: &WorkloadPath<'a>,
 ) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     for rule in RULES {
-        let found = (rule.find)(&Case { timeline, graph, path, findings: &findings });
+        let found =
+            (rule.find)(&Case { timeline, graph, path, workload_path, findings: &findings });
         findings.extend(found.into_iter().map(|mut finding| {
             finding.evidence.sort_by_key(|event| (event.at_ns, event.id));
             finding.evidence.dedup_by_key(|event| event.id);
@@ -146,6 +160,7 @@ pub fn unjudged(timeline: &Timeline<'_>, findings: &[Finding<'_>]) -> Vec<(&'sta
         }
         // There is nothing there to judge.
         Source::Api if last.is_standalone() => None,
+
         Source::Manifests if last.manifest_path().is_none() => None,
         Source::Log if start.is_none() => Some("the log of the start was not found".to_owned()),
         source => (!timeline.has_worked(*source))

@@ -13,7 +13,7 @@ use crate::{
     words,
 };
 
-rule!("registration-slow", Kernel & Health | Log & Health);
+rule!("registration-slow", Kernel & Health | Log);
 
 fn find<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     case.timeline.indexed_starts().filter_map(|(index, run)| judge(case, index, run)).collect()
@@ -51,12 +51,20 @@ fn judge<'a>(
         .clone()
         .max_by_key(|(_, wait)| (wait.awaited != Awaited::RegistrationBackOff, wait.span.len()))?;
     let (server, registered) =
-        (timeline.api_server()?, run.first_logged(Topic::Registered).or(run.registered()));
+        (timeline.api_server(), run.first_logged(Topic::Registered).or(run.registered()));
     let span = Span::new(
         waits.clone().map(|(_, wait)| wait.span.start_ns).min()?,
         registered.map_or(run.end_ns, |it| it.at_ns),
     );
-    let (up, tolerated_ns) = server_up(server, span)?;
+    // Where the server was not asked, its refusal shows that it was up.
+    let is_refusal =
+        |line: &LogLine| matches!(line.reason(), Some(Reason::Forbidden | Reason::Unauthorized));
+    let refusal = || {
+        run.logged(Topic::RegisterFailed)
+            .find(|(_, line)| is_refusal(line))
+            .map(|(event, _)| (event, WARNING_DELAY))
+    };
+    let (up, tolerated_ns) = server.map_or_else(refusal, |server| server_up(server, span))?;
     let from_ns = span.start_ns.max(up.at_ns);
     let stopped_ns = run.stopped_ns(from_ns, span.end_ns);
     let waited_ns = span.end_ns - from_ns - stopped_ns;
@@ -86,6 +94,11 @@ fn judge<'a>(
             ),
             "Make the node's name and its certificate's name agree, with --hostname-override if need be.",
         ),
+        _ if line.is_some_and(|line| line.field("user").is_some()) => (
+            "pending_csr",
+            "it had no client certificate yet, and was refused as anonymous".to_owned(),
+            "See `kubectl get csr`, and check what delays the approver.",
+        ),
         (.., Some(Reason::Forbidden | Reason::Invalid)) => (
             "name_refused",
             format!("the API server refused the Node {name}"),
@@ -113,8 +126,8 @@ fn judge<'a>(
         severity: if is_routine { Severity::Info } else { Severity::Warning },
         cause: format!("the Node was not registered: {why}"),
         summary: format!(
-            "The API server at {} was up for {} without {name} being registered: {why}.",
-            words::origin(&server.target.url),
+            "The API server{} was up for {} without {name} being registered: {why}.",
+            server.map(|it| format!(" at {}", words::origin(&it.target.url))).unwrap_or_default(),
             duration(waited_ns)
         ),
         fix: fix.to_owned(),

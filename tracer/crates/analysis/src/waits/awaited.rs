@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use events::{Event, Exit, FileState, LogLine, PodDefinition, Reason, Runtime, Unit};
+use events::{Event, Exit, FileState, LogLine, PodDefinition, Runtime, Unit};
 
-use crate::model::Progress;
+use crate::model::PodStage;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Awaited<'a> {
@@ -73,6 +73,23 @@ pub enum Awaited<'a> {
     NetworkConfig(NetworkConfig<'a>),
     NodeCache,
     StatusReport,
+    /// The end of all startup taints.
+    Schedulable,
+    Taint(&'a str),
+    /// A pod from the API, with all that it waited for.
+    Workload(&'a str),
+    Binding(&'a str),
+    /// The kubelet's taking a pod in and mounting its volumes, with no failure.
+    Admission(&'a str),
+    /// A volume that failed to mount.
+    Volume {
+        pod: &'a str,
+        name: Option<&'a str>,
+    },
+    Pull(&'a str),
+    PullQueue {
+        behind: &'a str,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,46 +109,6 @@ pub struct NetworkConfig<'a> {
     pub file: Option<(&'a Event, &'a FileState)>,
     /// The file was there, and the runtime did not take it up.
     pub is_ignored: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PodStage {
-    Admission,
-    Volumes,
-    Network,
-    Sandbox,
-    Image,
-    Containers,
-}
-
-impl PodStage {
-    /// What a pod is at, for all that is known, once it has taken this step.
-    pub fn after(step: Progress) -> Self {
-        match step {
-            Progress::Read => Self::Admission,
-            Progress::Admitted | Progress::SandboxAsked => Self::Sandbox,
-            Progress::SandboxMade | Progress::Started => Self::Containers,
-        }
-    }
-
-    pub fn of(reason: Reason) -> Option<Self> {
-        use events::Reason::*;
-        Some(match reason {
-            AdmissionDenied => Self::Admission,
-            NetworkNotReady => Self::Network,
-            HostPathMissing | UnmountedVolumes | MountFailed => Self::Volumes,
-            CreatePodSandboxError | CgroupError => Self::Sandbox,
-            ErrImageNeverPull | ImagePullBackOff | ErrImagePull | InvalidImageName
-            | ImageInspectError => Self::Image,
-            CreateContainerConfigError
-            | CreateContainerError
-            | RunContainerError
-            | CrashLoopBackOff
-            | PostStartHookError => Self::Containers,
-            _ => return None,
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -194,6 +171,14 @@ impl<'a> Awaited<'a> {
             Self::NetworkConfig(_) => ("network_config", None),
             Self::NodeCache => ("node_cache", None),
             Self::StatusReport => ("status_report", None),
+            Self::Schedulable => ("schedulable", None),
+            Self::Taint(key) => named("taint", key),
+            Self::Workload(pod) => named("workload", pod),
+            Self::Binding(pod) => named("binding", pod),
+            Self::Admission(pod) => named("admission", pod),
+            Self::Volume { name, .. } => ("volume", name.map(Into::into)),
+            Self::Pull(image) => named("pull", image),
+            Self::PullQueue { behind } => named("pull_queue", behind),
         }
     }
 
@@ -207,6 +192,8 @@ impl<'a> Awaited<'a> {
                 | Self::Runtime
                 | Self::Pod(_)
                 | Self::Registration
+                | Self::Schedulable
+                | Self::Workload(_)
         )
     }
 
@@ -228,6 +215,10 @@ impl<'a> Awaited<'a> {
                 | Self::NodeCache
                 | Self::StatusReport
                 | Self::Continuation
+                | Self::Binding(_)
+                | Self::Admission(_)
+                | Self::Pull(_)
+                | Self::PullQueue { .. }
         )
     }
 }

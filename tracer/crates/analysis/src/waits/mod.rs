@@ -7,12 +7,14 @@ mod containers;
 mod manifests;
 mod network;
 mod pods;
+mod pulls;
 mod readiness;
 mod registration;
 mod runs;
 mod runtime;
 mod starter;
 mod sync_loop;
+mod workloads;
 
 use events::{Basis, Event, Nanos, Span};
 use foldhash::HashMap;
@@ -26,7 +28,8 @@ use crate::{
 mod tests;
 mod units;
 
-pub use self::awaited::{Activity, Awaited, NetworkConfig, PodStage, RuntimeTrouble};
+pub use self::awaited::{Activity, Awaited, NetworkConfig, RuntimeTrouble};
+pub use crate::model::PodStage;
 
 /// A file may read the waits of those before it.
 const DERIVATIONS: &[for<'a> fn(&Timeline<'a>, &mut Graph<'a>)] = &[
@@ -42,6 +45,8 @@ const DERIVATIONS: &[for<'a> fn(&Timeline<'a>, &mut Graph<'a>)] = &[
     registration::derive,
     network::derive,
     readiness::derive,
+    workloads::derive,
+    pulls::derive,
 ];
 
 /// What can wait. A number is an index into the timeline's runs, or for a pod into its pods.
@@ -62,6 +67,13 @@ pub enum Subject<'a> {
     ApiServer(usize),
     /// What that API server needs in its turn.
     Datastore(usize),
+    /// The node, on its way from Ready to running its first pods.
+    Work,
+    Taints,
+    /// An index into the timeline's pods from the API.
+    Workload(usize),
+    /// The images of the pod with this UID.
+    Images(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -53,6 +53,7 @@ fn container(script: Script, id: &str, started: f64, exit: Option<(f64, i32)>) -
             exit_code,
             oom_killed: false,
             memory_limit: None,
+            image: None,
         }))
     };
     let script = script.add(started, change(ContainerState::Started, None));

@@ -35,6 +35,8 @@ const TOPICS: &[(&str, Topic)] = &[
     ("Unable to process watch event", Topic::ManifestRefused),
     ("Topology Admit Handler", Topic::PodNamed),
     ("operationExecutor.VerifyControllerAttachedVolume started", Topic::PodNamed),
+    ("kubernetes.io/csi: Register new plugin with name: ", Topic::DriverRegistered),
+    ("Got registration request from device plugin", Topic::DeviceRegistered),
     ("Error syncing pod", Topic::PodFailed),
     ("Unable to attach or mount volumes for pod", Topic::PodFailed),
     ("Operation for ", Topic::PodFailed),
@@ -132,7 +134,7 @@ const FATAL_REASONS: Reasons = &[
     ("panic: ", Reason::Panic),
 ];
 
-fn between<'t>(text: &'t str, before: &str, after: &str) -> &'t str {
+pub(crate) fn between<'t>(text: &'t str, before: &str, after: &str) -> &'t str {
     let rest = text.split_once(before).map_or("", |(_, rest)| rest);
     rest.split(after).next().unwrap_or_default()
 }
@@ -199,6 +201,17 @@ fn tells_of_ready(line: &Line) -> bool {
         || line.message.starts_with("Recording NodeReady event message")
 }
 
+/// A quick look that is false only for a routine line which `interpret` would pass over.
+pub fn may_matter(text: &str) -> bool {
+    let Some((_, said)) = text.split_once("] ").filter(|_| text.starts_with('I')) else {
+        return true;
+    };
+    let message = said.trim_start_matches('"');
+    TOPICS.iter().any(|(start, _)| message.starts_with(start))
+        || said.contains("err=")
+        || (message.starts_with("Recording ") && said.contains("NodeReady"))
+}
+
 /// `None` for a line that tells a timeline nothing.
 pub fn interpret(line: &Line) -> Option<LogLine> {
     let text = format!("{} {}", line.message, line.field("err"));
@@ -218,6 +231,8 @@ pub fn interpret(line: &Line) -> Option<LogLine> {
         }
         Topic::RegisterFailed => {
             fields.reason(API_REASONS, &text);
+            fields
+                .name("user", &[if text.contains("system:anonymous") { "anonymous" } else { "" }]);
             // From 1.32 the authorizer refuses first, with another text.
             let reader = between(&text, "node '", "' cannot read");
             fields.name("identity", &[between(&text, "forbidden: node \"", "\""), reader]);
@@ -226,6 +241,8 @@ pub fn interpret(line: &Line) -> Option<LogLine> {
         Topic::ManifestPathMissing if !text.contains("does not exist") => return None,
         Topic::SyncLoopBlocked => fields.reason(LOOP_REASONS, &text),
         Topic::Fatal => fields.fatal(&text),
+        Topic::DriverRegistered => fields.name("name", &[between(&text, "with name: ", " ")]),
+        Topic::DeviceRegistered => fields.name("name", &[line.field("resourceName")]),
         Topic::ManifestRefused => {
             fields.name("file", &[line.field("path"), between(&text, " file \"", "\"")]);
             fields.reason(MANIFEST_REASONS, &text);

@@ -13,7 +13,10 @@ use std::collections::BTreeMap;
 
 use crate::{ClockAnchor, Event, EventId, Kind, KubeletId, Nanos, Source, Span, vocabulary};
 
-pub use self::{read::read, write::Writer};
+pub use self::{
+    read::{is_recording, read},
+    write::Writer,
+};
 
 const MAGIC: &[u8; 8] = b"KSTRACE\0";
 /// Format 2 has the bytes of format 1, and promises that a reader passes over what it does not know.
@@ -74,6 +77,12 @@ impl Trace {
     pub fn drop_quotes(&mut self) {
         self.events.retain_mut(Event::drop_quotes);
         self.newer.clear();
+    }
+
+    pub fn import(&self) -> Option<crate::Import> {
+        self.events.iter().rev().take(8).find_map(|event| {
+            if let Kind::Import(import) = event.kind { Some(import) } else { None }
+        })
     }
 
     /// From when on events are missing, if a size limit or a full disk ended the recording.

@@ -33,6 +33,14 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+/// Whether a file that starts so is for `read`: a recording, or JSON that is no log's line.
+pub fn is_recording(start: &[u8]) -> bool {
+    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+    let is_log = text.starts_with(b"{\"ts\":")
+        || memchr::memmem::find(text, b"\"__REALTIME_TIMESTAMP\"").is_some();
+    start.is_empty() || start.starts_with(MAGIC) || (text.starts_with(b"{") && !is_log)
+}
+
 pub fn read(mut input: impl Read) -> Result<Trace, Error> {
     let mut start = Vec::new();
     input.by_ref().take(MAGIC.len() as u64 + 4).read_to_end(&mut start)?;

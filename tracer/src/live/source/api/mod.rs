@@ -1,4 +1,4 @@
-//! Watches this Node and its mirror pods, with the kubelet's own credentials. It only ever reads.
+//! Watches this Node and its pods, with the kubelet's own credentials. It only ever reads.
 
 mod objects;
 mod proxies;
@@ -31,6 +31,8 @@ struct Watcher {
     last_node: RefCell<Option<core::Node>>,
     /// Whether each mirror pod is ready, by its own UID.
     mirrors: RefCell<HashMap<String, bool>>,
+    /// Whether each of the other pods is ready, and whether it is gone.
+    bound: RefCell<HashMap<String, (bool, bool)>>,
 }
 
 pub struct ApiSource;
@@ -57,6 +59,7 @@ async fn run(
         proxies: Proxies::default(),
         last_node: RefCell::default(),
         mirrors: RefCell::default(),
+        bound: RefCell::default(),
     };
     tokio::join!(
         watcher.keep_watching(nodes, logged_name),
@@ -195,10 +198,20 @@ impl Watcher {
         *last = Some(node);
     }
 
+    fn bound_pod(&self, pod: &core::Pod, deleted: bool) {
+        let Some(pod) = objects::bound(pod, deleted) else { return };
+        let (mut known, state) = (self.bound.borrow_mut(), (pod.ready, pod.is_gone));
+        let was =
+            if deleted { known.remove(&pod.uid) } else { known.insert(pod.uid.clone(), state) };
+        if was != Some(state) {
+            self.sink.emit(Kind::BoundPod(Box::new(pod)));
+        }
+    }
+
     fn pod(&self, pod: &core::Pod, deleted: bool) {
         let Some((mirror, uid)) = objects::mirror(pod, deleted).zip(pod.metadata.uid.clone())
         else {
-            return;
+            return self.bound_pod(pod, deleted);
         };
         let mut mirrors = self.mirrors.borrow_mut();
         let was_ready =

@@ -1,6 +1,8 @@
-//! The parts of a Node and of a mirror pod that are recorded.
+//! The parts of a Node and of its pods that are recorded.
 
-use events::{Address, Condition, MirrorPod, Nanos, NodeObject};
+use events::{
+    Address, BoundPod, Condition, ContainerRole, MirrorPod, Nanos, NodeObject, PodContainer, Taint,
+};
 use k8s_openapi::{
     api::core::v1::{Node, Pod},
     apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, Time},
@@ -31,6 +33,17 @@ fn status_writer(node: &Node, before: Option<&Node>) -> Option<String> {
         .flatten()
         .filter(|entry| status_fields(entry).is_some());
     managers.max_by_key(|entry| (entry.time.clone(), !earlier.contains(entry)))?.manager.clone()
+}
+
+/// One that only removes a field owns none afterwards, and is not listed. So no answer is better than an old one.
+fn spec_writer(node: &Node, before: Option<&Node>) -> Option<String> {
+    let earlier = before?.metadata.managed_fields.as_deref()?;
+    let is_new = |entry: &&ManagedFieldsEntry| {
+        earlier.iter().all(|old| (&old.manager, &old.time) != (&entry.manager, &entry.time))
+    };
+    let entries =
+        node.metadata.managed_fields.iter().flatten().filter(|entry| entry.subresource.is_none());
+    entries.filter(is_new).max_by_key(|entry| entry.time.clone())?.manager.clone()
 }
 
 fn address_writer(node: &Node, address_type: &str) -> Option<String> {
@@ -79,6 +92,21 @@ pub fn node(node: &Node, before: Option<&Node>, deleted: bool) -> NodeObject {
             .collect(),
         addresses: status.addresses.unwrap_or_default().into_iter().map(address).collect(),
         status_writer: status_writer(node, before),
+        taints: Some(
+            spec.taints
+                .into_iter()
+                .flatten()
+                .map(|it| Taint { key: it.key, effect: it.effect })
+                .collect(),
+        ),
+        spec_writer: spec_writer(node, before),
+        resources: status
+            .allocatable
+            .into_iter()
+            .flatten()
+            .filter(|(name, amount)| name.contains('/') && amount.0 != "0")
+            .map(|(name, _)| name)
+            .collect(),
         pod_cidrs: spec.pod_cidrs.or(spec.pod_cidr.map(|cidr| vec![cidr])).unwrap_or_default(),
         provided_node_ip: node
             .metadata
@@ -100,5 +128,39 @@ pub fn mirror(pod: &Pod, deleted: bool) -> Option<MirrorPod> {
         ready: ready.is_some_and(|ready| ready.status == "True"),
         created_ns: boot_time(pod.metadata.creation_timestamp.as_ref()),
         ready_changed_ns: boot_time(ready.and_then(|ready| ready.last_transition_time.as_ref())),
+    })
+}
+
+pub fn bound(pod: &Pod, deleted: bool) -> Option<BoundPod> {
+    let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
+    let condition = |name: &str| status?.conditions.iter().flatten().find(|it| it.type_ == name);
+    let changed_ns = |name: &str| boot_time(condition(name)?.last_transition_time.as_ref());
+    let inits = spec.init_containers.iter().flatten().map(|it| {
+        (it, if it.restart_policy.is_some() { ContainerRole::Sidecar } else { ContainerRole::Init })
+    });
+    let containers = inits.chain(spec.containers.iter().map(|it| (it, ContainerRole::Main)));
+    Some(BoundPod {
+        namespace: pod.metadata.namespace.clone()?,
+        name: pod.metadata.name.clone()?,
+        uid: pod.metadata.uid.clone()?,
+        is_daemon: pod
+            .metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .any(|owner| owner.kind == "DaemonSet"),
+        is_gone: deleted
+            || matches!(status.and_then(|it| it.phase.as_deref()), Some("Succeeded" | "Failed")),
+        ready: condition("Ready").is_some_and(|it| it.status == "True"),
+        bound_ns: changed_ns("PodScheduled")
+            .or(boot_time(pod.metadata.creation_timestamp.as_ref())),
+        ready_changed_ns: changed_ns("Ready"),
+        containers: containers
+            .map(|(it, role)| PodContainer {
+                name: it.name.clone(),
+                image: it.image.clone().unwrap_or_default(),
+                role,
+            })
+            .collect(),
     })
 }

@@ -154,4 +154,12 @@ pub struct ContainerStatus {
     pub message: String,
     #[prost(string, tag = "15")]
     pub log_path: String,
+    #[prost(message, optional, tag = "8")]
+    pub image: Option<ImageSpec>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct ImageSpec {
+    #[prost(string, tag = "1")]
+    pub image: String,
 }

@@ -271,6 +271,11 @@ impl Poller {
                         exit_code: (state == ContainerState::Exited).then_some(status.exit_code),
                         oom_killed: state == ContainerState::Exited && status.reason == OOM_KILLED,
                         memory_limit: memory_limit.filter(|_| state == ContainerState::Exited),
+                        image: status
+                            .image
+                            .as_ref()
+                            .filter(|_| state == ContainerState::Created)
+                            .map(|spec| spec.image.clone()),
                     };
                     self.emit_at(unix_ns, Kind::Container(Box::new(container)));
                 }

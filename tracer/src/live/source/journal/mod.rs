@@ -1,4 +1,4 @@
-//! Quotes the kernel's errors, and each unit that is late or has failed. The kubelet has its own source.
+//! Quotes the kernel's errors and each unit that is late or has failed, and reads the runtime's pulls. The kubelet has its own source.
 
 pub mod past_runs;
 
@@ -9,6 +9,8 @@ use decode::{
     files::Root,
     journal::{Runs, Transcript},
     layout,
+    log::Line,
+    runtime_log,
 };
 use events::{Event, Kind, Nanos, Party, SECOND, Source};
 
@@ -21,6 +23,7 @@ use super::{
     tail::Tail,
 };
 
+const MAX_RUNTIME_ENTRIES: usize = 10_000;
 const MAX_UNITS: usize = 24;
 /// How far back a unit is read when it turns out to be late.
 const PAST_LINES: &str = "--lines=400";
@@ -42,6 +45,8 @@ struct Follower {
     /// When each unit that is followed was last late.
     followed: BTreeMap<String, Nanos>,
     cloud_init_output: Tail,
+    /// The last of the runtime's entries that was read for pulls.
+    pulls_read_ns: Option<Nanos>,
 }
 
 impl Observer for JournalSource {
@@ -55,6 +60,7 @@ impl Observer for JournalSource {
             read_ns: BTreeMap::new(),
             followed: BTreeMap::new(),
             cloud_init_output: Tail::from_last(OUTPUT_BYTES),
+            pulls_read_ns: None,
         };
         let mut pause = RETRY;
         loop {
@@ -77,6 +83,7 @@ fn late_units(attention: &Attention) -> Vec<(String, Option<String>)> {
 impl Follower {
     fn take(&mut self, entry: &Entry) {
         let entry = entry.decoded();
+        self.take_pull(&entry);
         let name = if entry.is_the_kernels() { "" } else { entry.unit.unwrap_or_default() };
         let Some(read_ns) = self.read_ns.get_mut(name).filter(|read_ns| **read_ns < entry.at_ns)
         else {
@@ -98,6 +105,34 @@ impl Follower {
         quote.into_iter().for_each(|quote| {
             self.sink.send_dated(self.sink.event(entry.at_ns, Kind::Quote(Box::new(quote))))
         });
+    }
+
+    fn take_pull(&mut self, entry: &decode::journal::Entry<'_>) {
+        if runtime_log::TAGS.contains(&entry.identifier)
+            && self.pulls_read_ns < Some(entry.at_ns)
+            && entry.message.contains("Pull")
+        {
+            self.pulls_read_ns = Some(entry.at_ns);
+            let pull = runtime_log::pull(&Line::parse(entry.message), &self.sink.scrubber());
+            pull.into_iter().for_each(|pull| {
+                self.sink.send_dated(self.sink.event(entry.at_ns, Kind::Pull(Box::new(pull))))
+            });
+        }
+    }
+
+    /// Reads the start of the runtime's log, where a start's pulls are, if it is there yet.
+    async fn catch_up_on_pulls(&mut self, journal: &Journal, matches: &[String]) -> io::Result<()> {
+        let since = self.pulls_read_ns.map(|_| PAST_LINES.to_owned());
+        let (arguments, mut left) =
+            ([Vec::from_iter(since), matches.to_vec()].concat(), MAX_RUNTIME_ENTRIES);
+        let each = |entry: Entry| {
+            self.take_pull(&entry.decoded());
+            left -= 1;
+            if left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        journal.query(&arguments)?.read(each).await?;
+        self.pulls_read_ns.get_or_insert(Nanos::MIN);
+        Ok(())
     }
 
     async fn catch_up(
@@ -184,6 +219,8 @@ impl Follower {
             (discovery::root(&self.wiring.contexts), KERNEL_ERRORS.map(str::to_owned));
         let pending = self.wiring.pending.begin();
         self.sink.status(Ok(()));
+        let runtime = runtime_log::TAGS.map(|tag| format!("SYSLOG_IDENTIFIER={tag}"));
+        self.catch_up_on_pulls(&journal, &runtime).await?;
         for (unit, cgroup) in late_units(&self.wiring.attention) {
             if self.followed.len() < MAX_UNITS
                 && self.followed.insert(unit.clone(), clock::now()).is_none()
@@ -200,8 +237,13 @@ impl Follower {
         self.read_cloud_init_output();
         drop(pending);
 
-        let mut arguments =
-            [&["--follow".to_owned(), "--lines=100".to_owned()][..], &kernel].concat();
+        let mut arguments = [
+            &["--follow".to_owned(), "--lines=100".to_owned()][..],
+            &kernel,
+            &["+".to_owned()],
+            &runtime,
+        ]
+        .concat();
         if !self.followed.is_empty() {
             arguments.push("+".to_owned());
             arguments.extend(unit_matches(self.followed.keys().map(String::as_str)));

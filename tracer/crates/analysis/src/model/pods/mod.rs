@@ -5,6 +5,7 @@ mod candidates;
 mod join;
 mod lives;
 mod rebuilt;
+mod stage;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,7 @@ use self::{activity::Activity, join::Join};
 use super::{Cluster, Endpoint, Manifests, Mark, Run, Version};
 
 pub use self::lives::{Crashes, Life};
+pub use self::stage::PodStage;
 
 vocabulary! {
     #[derive(Copy, Eq, PartialOrd, Ord)]

@@ -1,0 +1,101 @@
+//! A pod that was bound during the start is held by a failure.
+
+use events::{Party, Span, name_of};
+
+use super::{Case, subjects};
+use crate::{
+    finding::{Finding, Focus, Lead},
+    limits::{LONG_WAIT, WARNING_DELAY},
+    model::{Timeline, Workload},
+    text::duration,
+    waits::{Awaited, PodStage, Subject, Wait, WaitId},
+    words,
+};
+
+rule!("workload-stuck", Log & Cri | Log & Journal);
+
+/// The costliest are kept.
+const MAX_FINDINGS: usize = 32;
+
+fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let judged = graph.all().filter_map(|(id, wait)| match wait.subject {
+        Subject::Workload(index) => judge(timeline, &timeline.workloads.pods[index], id, wait),
+        _ => None,
+    });
+    let mut findings: Vec<_> = judged.collect();
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.lost_ns()));
+    findings.truncate(MAX_FINDINGS);
+    findings
+}
+
+fn judge<'a>(
+    timeline: &Timeline<'a>,
+    pod: &Workload<'a>,
+    id: WaitId,
+    wait: &Wait<'a>,
+) -> Option<Finding<'a>> {
+    let (stage, least_ns, what) = match wait.awaited {
+        Awaited::Volume { name, .. } => (
+            PodStage::Volumes,
+            WARNING_DELAY,
+            format!(
+                "could not mount {}",
+                name.map_or("a volume".to_owned(), |name| format!("volume {name}"))
+            ),
+        ),
+        // That is the node's wait, and no fault of the pod.
+        Awaited::PodFailure { stage: PodStage::Network, .. } => return None,
+        Awaited::PodFailure { stage, line, .. } => (
+            stage,
+            WARNING_DELAY,
+            format!("was stuck at {} ({})", name_of(&stage), line.reason()?.word()),
+        ),
+        Awaited::Survival { container, .. } => {
+            (PodStage::Containers, WARNING_DELAY, format!("kept losing its container {container}"))
+        }
+        Awaited::InitContainer { container, .. } if wait.is_endless => (
+            PodStage::Containers,
+            2 * LONG_WAIT,
+            format!("has yet to finish its init container {container}"),
+        ),
+        Awaited::PodReady(_) if wait.is_endless => {
+            (PodStage::Containers, 2 * LONG_WAIT, "has started, and is not ready".to_owned())
+        }
+        _ => return None,
+    };
+    let took = duration(Some(wait.span.len()).filter(|took_ns| *took_ns >= least_ns)?);
+    let pulls = timeline.workloads.pulls.iter();
+    let pull = pulls
+        .filter(|pull| stage == PodStage::Image && pull.failed && pull.pod == pod.uid)
+        .find(|pull| pull.span.touches(wait.span));
+    let image = pull.map(|pull| format!(" Its image is {}.", pull.image)).unwrap_or_default();
+    let finding = Finding::claiming((id, wait));
+    let failures =
+        pod.failures.iter().map(|(event, _)| *event).find(|event| wait.span.contains(event.at_ns));
+    Some(Finding {
+        cause: format!("pod {} {what}", pod.name),
+        summary: format!("For {took}, pod {} {what}.{image}", pod.full_name()),
+        fix: words::stage_fix(stage).to_owned(),
+        is_open: true,
+        is_about_workloads: true,
+        leads: vec![Lead {
+            party: Party::Kubelet,
+            span: Span::new(wait.span.start_ns, wait.span.end_ns),
+            focus: Focus::Pod(pod.full_name()),
+        }],
+        evidence: finding
+            .evidence
+            .iter()
+            .copied()
+            .chain(failures)
+            .chain(pull.and_then(|pull| pull.ended))
+            .collect(),
+        subjects: subjects([
+            ("pod", Some(pod.name)),
+            ("namespace", Some(pod.namespace)),
+            ("stage", Some(&name_of(&stage))),
+            ("image", pull.map(|pull| pull.image)),
+        ]),
+        ..finding
+    })
+}

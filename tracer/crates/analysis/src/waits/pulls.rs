@@ -1,0 +1,49 @@
+//! While a pod waits for its containers, it may be waiting for an image, or for its turn to pull one.
+
+use events::Span;
+use foldhash::HashSet;
+
+use super::{Awaited, End, Graph, PodStage, Subject};
+use crate::model::{Mark, Timeline};
+
+/// A queue is named this far back.
+const MAX_AHEAD: usize = 64;
+
+pub fn derive<'a>(timeline: &Timeline<'a>, graph: &mut Graph<'a>) {
+    let (pulls, mut pulling) = (&timeline.workloads.pulls, HashSet::default());
+    for pull in pulls {
+        let Some(uid) = pull.pod else { continue };
+        pulling.insert(uid);
+        let end = End::of_recording(timeline, pull.ended.map(Mark::from));
+        // A try that fails is a part of the failure, which has its own wait.
+        if !pull.failed {
+            graph
+                .add(Subject::Images(uid), Awaited::Pull(pull.image), pull.span.start_ns, end)
+                .citing([pull.started]);
+        }
+        let queue = Span::new(pull.queued_ns, pull.span.start_ns);
+        let ahead = std::iter::successors(pull.behind, |index| pulls[*index].behind)
+            .map(|index| &pulls[index]);
+        for other in ahead.take(MAX_AHEAD).take_while(|other| other.span.end_ns > queue.start_ns) {
+            let awaited = Awaited::PullQueue { behind: other.image };
+            let end = End::of_recording(timeline, other.ended.map(Mark::from));
+            graph
+                .add(Subject::Images(uid), awaited, other.span.start_ns.max(queue.start_ns), end)
+                .citing([other.started, pull.started]);
+        }
+    }
+    for wait in &mut graph.waits {
+        let uid = match wait.subject {
+            Subject::Pod(index) => timeline.pods[index].uid.as_deref(),
+            Subject::Workload(index) => timeline.workloads.pods[index].uid,
+            _ => None,
+        };
+        let needs_image = matches!(
+            wait.awaited,
+            Awaited::Containers(_) | Awaited::PodFailure { stage: PodStage::Image, .. }
+        );
+        if let Some(uid) = uid.and_then(|uid| pulling.get(uid)).filter(|_| needs_image) {
+            wait.on = Some(Subject::Images(uid));
+        }
+    }
+}
