@@ -76,8 +76,10 @@ fn a_hostile_name_is_plain_text_everywhere() {
 fn redaction_keeps_every_recordings_findings_and_none_of_its_names() {
     for file in recordings() {
         let output = exporting(&file, "json").arg("--redact").output().unwrap();
-        let (original, text) =
-            (export(&file), String::from_utf8(output.stdout).unwrap().to_lowercase());
+        let (original, text) = (
+            json_of(exporting(&file, "json").arg("--no-quotes")),
+            String::from_utf8(output.stdout).unwrap().to_lowercase(),
+        );
         let redacted: Value = serde_json::from_str(&text).unwrap();
         assert_eq!(findings(&redacted), findings(&original), "{}", file.display());
         let hostnames = list(&original, "events").iter().map(|event| &event["hostname"]);

@@ -3,7 +3,7 @@
 mod addresses;
 mod names;
 
-use analysis::{Analysis, finding::Severity};
+use analysis::{Analysis, finding::Severity, verdict::State};
 use anyhow::{Context, Result};
 use events::{Nanos, recording::Trace};
 use serde_json::Value;
@@ -65,10 +65,6 @@ impl Rewriter {
 }
 
 fn replaced(trace: &Trace, reach: Reach) -> Result<Trace> {
-    // Free text can name anything of a site's, and no list of names would be whole.
-    let mut trace = trace.clone();
-    trace.drop_quotes();
-    let trace = &trace;
     let mut rewriter = Rewriter {
         names: Names::in_trace(trace, reach).replacer()?,
         addresses: Addresses::default(),
@@ -86,23 +82,46 @@ fn replaced(trace: &Trace, reach: Reach) -> Result<Trace> {
     Ok(Trace { header, events, damage: trace.damage.clone(), newer: Vec::new(), ..*trace })
 }
 
-fn findings(trace: &Trace) -> Vec<(&'static str, Severity, Option<Nanos>)> {
-    let analyses = Analysis::each(trace, None);
-    let all = analyses.iter().flat_map(|analysis| &analysis.findings);
-    let mut findings: Vec<_> =
-        all.map(|finding| (finding.id, finding.severity, finding.lost_ns())).collect();
-    findings.sort();
-    findings
+/// All that the analysis concludes, less its names.
+#[derive(PartialEq)]
+struct Conclusions {
+    state: State,
+    findings: Vec<(&'static str, Severity, Option<Nanos>)>,
+    milestones: Vec<Nanos>,
+    path: Vec<(&'static str, Nanos)>,
+}
+
+fn conclusions(trace: &Trace) -> Vec<Conclusions> {
+    let of = |analysis: &Analysis<'_>| {
+        let timeline = &analysis.timeline;
+        let mut findings: Vec<_> =
+            analysis.findings.iter().map(|it| (it.id, it.severity, it.lost_ns())).collect();
+        let marks = timeline
+            .runs
+            .iter()
+            .flat_map(|run| run.milestones.values())
+            .chain(timeline.pods.iter().flat_map(|pod| pod.milestones.values()));
+        let mut milestones: Vec<_> = marks.map(|mark| mark.at_ns).collect();
+        findings.sort();
+        milestones.sort_unstable();
+        let path = analysis.whole_path().map(|segment| (segment.key().0, segment.end_ns)).collect();
+        Conclusions { state: analysis.verdict.state, findings, milestones, path }
+    };
+    Analysis::each(trace, None).iter().map(of).collect()
 }
 
 /// A name can matter to a rule, as when it decides which of two manifests wins, so the result is checked.
 pub fn redact(trace: &Trace) -> Result<Redacted> {
-    let (original, everything) = (findings(trace), replaced(trace, Reach::Everything)?);
-    if findings(&everything) == original {
+    let mut trace = trace.clone();
+    // Free text can name anything of a site's, and no list of names would be whole.
+    trace.drop_quotes();
+    let trace = &trace;
+    let (original, everything) = (conclusions(trace), replaced(trace, Reach::Everything)?);
+    if conclusions(&everything) == original {
         return Ok(Redacted { trace: everything, caveat: None });
     }
     let fewer = replaced(trace, Reach::Machines)?;
-    Ok(if findings(&fewer) == original {
+    Ok(if conclusions(&fewer) == original {
         Redacted {
             trace: fewer,
             caveat: Some(
@@ -113,7 +132,7 @@ pub fn redact(trace: &Trace) -> Result<Redacted> {
         Redacted {
             trace: everything,
             caveat: Some(
-                "the redacted findings differ from the recording's, since a replaced name is also part of a path that matters",
+                "the redacted verdict, findings or path differ from the recording's, since a replaced name is also part of a path that matters",
             ),
         }
     })

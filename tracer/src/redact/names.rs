@@ -53,6 +53,15 @@ fn letters(index: usize) -> String {
     if index < 26 { last.into() } else { format!("{}{last}", letters(index / 26 - 1)) }
 }
 
+/// The names in `/var/log/containers/POD_NAMESPACE_CONTAINER-ID.log`.
+fn container_link(event: &Event) -> Option<(&str, &str, Vec<&str>)> {
+    let path =
+        if let Kind::Symlink(link) = &event.kind { &*link.path } else { &*event.file_call()?.path };
+    let (pod, rest) = paths::below("/var/log/containers", path)?.split_once('_')?;
+    let (namespace, container) = rest.split_once('_')?;
+    Some((namespace, pod, vec![container.rsplit_once('-')?.0]))
+}
+
 impl Names {
     fn add(&mut self, class: &'static str, name: &str) -> String {
         let name = name.trim().to_ascii_lowercase();
@@ -129,10 +138,17 @@ impl Names {
             }
             Kind::Mount(mount) => {
                 let share = mount.device.strip_prefix("//").and_then(|rest| rest.split('/').next());
-                share
-                    .or(mount.device.split_once(":/").map(|(host, _)| host))
-                    .into_iter()
-                    .for_each(|host| self.add_server(host));
+                // As in `host:/dir`, `host:volume`, `user@host:/dir` and `host:port,host:port:/dir`.
+                let remotes = mount
+                    .device
+                    .split(',')
+                    .filter(|it| !it.starts_with('/'))
+                    .filter_map(|it| Some(it.split_once(':')?.0));
+                for remote in share.into_iter().chain(remotes) {
+                    let (user, host) = remote.rsplit_once('@').unwrap_or(("", remote));
+                    self.add("user", user);
+                    self.add_server(host);
+                }
                 None
             }
             Kind::EndpointState(state) => state.detail.as_deref(),
@@ -143,10 +159,14 @@ impl Names {
         for quoted in said.unwrap_or_default().split('"').skip(1).step_by(2) {
             self.add_server(quoted);
         }
-        let home =
-            event.file_call().and_then(|call| paths::below("/home", &call.path)?.split('/').next());
+        let text = match event.file_call() {
+            Some(call) => call.path.to_string(),
+            None => serde_json::to_string(event).unwrap_or_default(),
+        };
         // GKE keeps the kubelet under /home/kubernetes, which is among the common names.
-        home.into_iter().for_each(|user| drop(self.add("user", user)));
+        for rest in text.split("/home/").skip(1) {
+            self.add("user", rest.split(['/', '"', ' ', '\\']).next().unwrap_or_default());
+        }
     }
 
     fn learn_pods(&mut self, event: &Event, logs_dir: &str, nodes: &[String]) {
@@ -155,8 +175,20 @@ impl Names {
                 (&pod.namespace, &pod.name, pod.containers.iter().map(String::as_str).collect())
             }
             Kind::Sandbox(sandbox) => (&sandbox.namespace, &sandbox.name, Vec::new()),
+            Kind::BoundPod(pod) => {
+                pod.containers.iter().for_each(|it| drop(self.add("image", &it.image)));
+                (&pod.namespace, &pod.name, pod.containers.iter().map(|it| &*it.name).collect())
+            }
+            Kind::Pull(pull) => return drop(self.add("image", &pull.image)),
+            Kind::Symlink(link) if let Some(log) = paths::pod_log(logs_dir, &link.target) => {
+                (log.namespace, log.name, log.container.into_iter().collect())
+            }
+            _ if let Some(names) = container_link(event) => names,
             Kind::MirrorPod(pod) => (&pod.namespace, &pod.name, Vec::new()),
-            Kind::Container(container) => ("", "", vec![&container.name]),
+            Kind::Container(container) => {
+                self.add("image", container.image.as_deref().unwrap_or_default());
+                ("", "", vec![&container.name])
+            }
             Kind::Log(line) if let Some(pod) = line.field("pod") => {
                 let (namespace, name) = pod.split_once('/').unwrap_or(("", pod));
                 (namespace, name, Vec::new())
@@ -183,15 +215,11 @@ impl Names {
         names.add("id", &trace.header.boot_id);
         trace.events.iter().for_each(|event| names.learn_hosts(event));
         // Without the probes, a standalone kubelet's name shows only at the end of its pods' names.
-        for analysis in Analysis::each(trace, None) {
-            analysis
-                .timeline
-                .runs
-                .iter()
-                .filter_map(|run| run.node_name.as_deref())
-                .for_each(|name| names.add_host(name));
-        }
-        let nodes: Vec<String> = names.stand_ins.keys().cloned().collect();
+        let analyses = Analysis::each(trace, None);
+        let runs = analyses.iter().flat_map(|analysis| &analysis.timeline.runs);
+        let mut nodes: Vec<String> = runs.filter_map(|run| run.node_name.clone()).collect();
+        nodes.iter().for_each(|name| names.add_host(name));
+        nodes.extend(names.stand_ins.keys().cloned());
         let mut logs_dir = "/var/log/pods";
         for event in &trace.events {
             if let Kind::Config(settings) = &event.kind {
