@@ -64,6 +64,13 @@ pub fn scrubber(bytes: &[u8]) {
     );
 }
 
+/// As a log file or an archive of them.
+pub fn saved_log(mut bytes: &[u8]) {
+    crate::import::stream(&mut bytes, &Default::default())
+        .iter()
+        .for_each(|imported| explain(&imported.trace));
+}
+
 pub fn readyz_body(bytes: &[u8]) {
     assert!(parse_checks(bytes).len() <= bytes.split(|byte| *byte == b'\n').count());
 }

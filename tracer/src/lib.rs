@@ -6,6 +6,7 @@ mod boots;
 mod cli;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod import;
 mod lint;
 mod live;
 mod net;

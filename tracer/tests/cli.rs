@@ -28,9 +28,11 @@ fn every_released_format_opens_whole() {
     let fixture = |name| recording("../formats").join(name);
     let written: serde_json::Value =
         serde_json::from_slice(&fs::read(fixture("schema-1.json")).unwrap()).unwrap();
-    for (name, count, of_second_kubelet) in
-        [("format-1-boot.kst", 2372, 0), ("format-1-two-kubelets.kst", 5013, 3023)]
-    {
+    for (name, count, of_second_kubelet) in [
+        ("format-2.kst", 5381, 0),
+        ("format-1-boot.kst", 2372, 0),
+        ("format-1-two-kubelets.kst", 5013, 3023),
+    ] {
         let read = export(&fixture(name));
         let events = list(&read, "events");
         assert_eq!(
@@ -66,7 +68,7 @@ fn what_is_no_recording_is_refused_with_its_cause() {
             fs::write(dir.path().join("file"), content).unwrap();
             assert_refused(kstrace([command]).arg(dir.path().join("file")), &[cause]);
         }
-        assert_refused(kstrace([command]).arg(dir.path()), &["is a directory"]);
+        assert_refused(kstrace([command]).arg(dir.path()), &["nor a log"]);
         assert_refused(
             kstrace([command]).arg(dir.path().join("absent")),
             &["absent", "does not exist"],

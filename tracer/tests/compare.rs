@@ -145,3 +145,24 @@ fn stats_ranks_causes_finds_the_outlier_and_names_what_it_skips() {
         Some(2)
     );
 }
+
+#[test]
+fn check_takes_several_files_and_can_count_from_the_boot() {
+    let (status, said) = check(&healthy(), race().to_str().unwrap());
+    assert!(status == Some(1) && said.contains("manifest-missed.kst: warning"), "{said}");
+    let budget = format!("--budget pod/web={}ns", pod_started_ns(&healthy()));
+    assert_eq!(
+        [check(&healthy(), &budget).0, check(&healthy(), &format!("{budget} --from boot")).0],
+        [Some(0), Some(1)]
+    );
+}
+
+#[test]
+fn stats_groups_by_version() {
+    let files = ["boot-1-1.24.3.kst", "boot-2-1.24.3.kst", "boot-1-1.34.3.kst"].map(recording);
+    let stats = json_of(kstrace(["stats", "--by", "version", "--json"]).args(files));
+    assert_eq!(
+        [&stats["versions"]["v1.24.3"]["boots"], &stats["versions"]["v1.34.3"]["boots"]],
+        [2, 1]
+    );
+}

@@ -90,3 +90,42 @@ fn check_fails_a_start_that_never_finished_or_was_cut() {
     std::fs::write(&file, timeline.to_string()).unwrap();
     assert!(failure(file.path()).contains("ran out of room"));
 }
+
+#[test]
+fn a_recording_from_before_workloads_gives_what_its_events_allow() {
+    let late = input("workload-late.kst");
+    let verdict = export(&late)["verdict"].to_string();
+    assert!(
+        verdict.contains("Ready after 39.0 s") && verdict.contains("Pod web ran 16"),
+        "{verdict}"
+    );
+    let report = stdout_of(kstrace(["report"]).arg(&late));
+    assert!(
+        ["volume cfg", "ErrImagePull", "init container migrate"]
+            .iter()
+            .all(|it| report.contains(it)),
+        "{report}"
+    );
+    let passes = |budget: &str| {
+        kstrace(["check", "--budget", budget]).arg(&late).output().unwrap().status.success()
+    };
+    assert_eq!(
+        ["pod/web=10m", "pod/default/web=10m", "pod/web=1m"].map(passes),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn redaction_keeps_the_verdict_and_leaks_no_name() {
+    for name in ["node-named-by-ip", "logs-link", "mounts", "home-config"] {
+        let file = input(&format!("redact-{name}.json.gz"));
+        let redacted = json_of(kstrace(["export", "--redact"]).arg(&file));
+        let state = |timeline: &serde_json::Value| {
+            timeline["verdict"].to_string().split(';').next().map(str::to_owned)
+        };
+        assert_eq!(state(&redacted), state(&export(&file)), "{name}");
+        for secret in ["payroll", "acme", "ledger", "someone", "10.20.30.40"] {
+            assert!(!redacted.to_string().contains(secret), "{name} keeps {secret}");
+        }
+    }
+}

@@ -45,6 +45,8 @@ pub enum Command {
         file: FileOrLatest,
         #[command(flatten)]
         privacy: Privacy,
+        #[command(flatten)]
+        among: Among,
     },
     /// Convert a recording to JSON, HTML, Perfetto, Prometheus or OTLP
     Export(Export),
@@ -65,6 +67,9 @@ pub enum Command {
         /// Recordings, or directories of them
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
+        /// Summarise each group of boots by itself
+        #[arg(long, value_enum)]
+        by: Option<Grouping>,
         /// Print the result as JSON
         #[arg(long)]
         json: bool,
@@ -103,7 +108,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Why {
-    /// A recording, or a timeline JSON [default: this node, now]
+    /// A recording, a timeline JSON, a log, a directory or a bundle; or - [default: this node, now]
     #[arg(value_name = "PATH")]
     pub file: Option<PathBuf>,
     /// Print the timeline JSON, without its events
@@ -111,6 +116,24 @@ pub struct Why {
     pub json: bool,
     #[command(flatten)]
     pub privacy: Privacy,
+    #[command(flatten)]
+    pub among: Among,
+}
+
+#[derive(Args, Clone)]
+pub struct Among {
+    /// Of the nodes in a log, only this one
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Of the boots in a log, this one: 0 is the last, -1 the one before, and 1 the first
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    boot: i32,
+}
+
+impl Among {
+    pub fn selection(&self) -> crate::import::Selection {
+        crate::import::Selection { node: self.node.clone(), boot: self.boot }
+    }
 }
 
 #[derive(Args, Clone, Copy)]
@@ -197,9 +220,11 @@ pub struct Capture {
 pub struct Export {
     /// A recording, or a timeline JSON
     pub file: PathBuf,
-    /// What to convert it to
-    #[arg(long, value_enum, default_value_t = Format::Json)]
-    pub format: Format,
+    #[command(flatten)]
+    pub among: Among,
+    /// What to convert it to [default: by the name of OUT, or else json]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
     /// Write here instead of to standard output
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
@@ -230,10 +255,28 @@ pub enum Format {
     Otlp,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum CountFrom {
+    /// The kubelet's first exec
+    Exec,
+    /// The kernel's start
+    Boot,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Grouping {
+    /// The kubelet's version
+    Version,
+}
+
 #[derive(Args)]
 pub struct Gate {
-    /// A recording, or a timeline JSON
-    pub file: PathBuf,
+    /// Recordings, timelines or logs; each must pass
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// What the budgets count from
+    #[arg(long, value_enum, default_value_t = CountFrom::Exec)]
+    pub from: CountFrom,
     /// Fail unless this milestone comes within this long of the first exec, such as node_ready=45s; may be repeated
     #[arg(long = "budget", value_name = "MILESTONE=D", value_parser = values::budget)]
     pub budgets: Vec<Budget>,

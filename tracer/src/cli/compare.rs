@@ -1,6 +1,7 @@
 //! `diff`, `check` and `stats`.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
@@ -13,12 +14,22 @@ use std::{
 
 use analysis::{
     Analysis,
-    compare::{Digest, check::Check, diff::Diff, stats::Tally},
+    compare::{
+        Digest,
+        check::{Budget, Check, Origin},
+        diff::Diff,
+        stats::Tally,
+    },
     finding::Severity,
+    text::printable,
 };
 use anyhow::{Result, ensure};
 
-use super::{CHECK_FAILED, args::Gate, console, replay};
+use super::{
+    CHECK_FAILED,
+    args::{CountFrom, Gate, Grouping},
+    console, replay,
+};
 use crate::output::comparison;
 
 /// Each holds one recording in memory.
@@ -49,9 +60,20 @@ pub fn diff(a: &Path, b: &Path, json: bool) -> Result<()> {
 }
 
 pub fn check(gate: &Gate) -> Result<u8> {
-    let trace = replay::load(&gate.file)?;
     let fail_on = gate.fail_on.or(gate.budgets.is_empty().then_some(Severity::Warning));
-    let check = Check::of(&Analysis::each(&trace, None), &gate.budgets, fail_on);
+    let from = if gate.from == CountFrom::Boot { Origin::Boot } else { Origin::Exec };
+    let budgets: Vec<Budget> =
+        gate.budgets.iter().map(|budget| Budget { from, ..budget.clone() }).collect();
+    let mut check = Check { passed: true, complete: true, ..Check::default() };
+    for file in &gate.files {
+        let trace = replay::load(file)?;
+        let one = Check::of(&Analysis::each(&trace, None), &budgets, fail_on);
+        if gate.files.len() == 1 {
+            check = one
+        } else {
+            check.absorb(&file.display().to_string(), one)
+        }
+    }
     if gate.json {
         console::print_json(&check)
     } else {
@@ -114,7 +136,7 @@ impl Progress {
     }
 }
 
-pub fn stats(paths: Vec<PathBuf>, json: bool) -> Result<()> {
+pub fn stats(paths: Vec<PathBuf>, by: Option<Grouping>, json: bool) -> Result<()> {
     let (mut tally, mut files) = (Tally::default(), Vec::new());
     let skip = |tally: &mut Tally, path: &Path, reason: String| {
         console::say(&format!("skipped: {reason}"));
@@ -130,6 +152,7 @@ pub fn stats(paths: Vec<PathBuf>, json: bool) -> Result<()> {
         shown: Instant::now(),
         is_terminal: io::stderr().is_terminal(),
     };
+    let mut groups: BTreeMap<String, Tally> = BTreeMap::new();
     let next = AtomicUsize::new(0);
     std::thread::scope(|scope| {
         let (sender, results) = mpsc::sync_channel(MAX_READERS);
@@ -144,7 +167,13 @@ pub fn stats(paths: Vec<PathBuf>, json: bool) -> Result<()> {
         drop(sender);
         for (done, (path, result)) in results.iter().enumerate() {
             match result {
-                Ok(digests) => digests.into_iter().for_each(|digest| tally.add(digest)),
+                Ok(digests) => {
+                    for digest in digests {
+                        let version = digest.facts.get("kubelet").map_or("unknown", String::as_str);
+                        by.map_or(&mut tally, |_| groups.entry(version.to_owned()).or_default())
+                            .add(digest);
+                    }
+                }
                 Err(error) => {
                     progress.clear();
                     skip(&mut tally, path, format!("{error:#}"));
@@ -156,12 +185,22 @@ pub fn stats(paths: Vec<PathBuf>, json: bool) -> Result<()> {
     progress.clear();
     let stats = tally.finish();
     ensure!(
-        stats.boots > 0,
+        stats.boots > 0 || !groups.is_empty(),
         "no recording was read; name recordings, or directories that hold them"
     );
-    if json {
-        console::print_json(&stats)
-    } else {
-        console::print(|out| comparison::stats(out, &stats))
+    let groups: BTreeMap<_, _> =
+        groups.into_iter().map(|(name, tally)| (name, tally.finish())).collect();
+    match (by, json) {
+        (None, true) => console::print_json(&stats),
+        (None, false) => console::print(|out| comparison::stats(out, &stats)),
+        (Some(_), true) => {
+            console::print_json(&serde_json::json!({"versions": groups, "skipped": stats.skipped}))
+        }
+        (Some(_), false) => console::print(|out| {
+            groups.iter().try_for_each(|(version, stats)| {
+                writeln!(out, "=== kubelet {} ===", printable(version))?;
+                comparison::stats(out, stats)
+            })
+        }),
     }
 }

@@ -17,8 +17,24 @@ use crate::{
     output::{collector::Collector, html, json, otlp, perfetto, prometheus, summary},
 };
 
+fn format_of(output: Option<&Path>) -> Format {
+    match output
+        .and_then(Path::extension)
+        .and_then(|end| end.to_str())
+        .map(str::to_lowercase)
+        .as_deref()
+    {
+        Some("html" | "htm") => Format::Html,
+        Some("pftrace" | "perfetto" | "perfetto-trace") => Format::Perfetto,
+        Some("prom") => Format::Prometheus,
+        Some("pb" | "binpb") => Format::Otlp,
+        _ => Format::Json,
+    }
+}
+
 pub fn run(export: &Export) -> Result<()> {
-    let Export { format, output, otlp_endpoint, .. } = export;
+    let Export { output, otlp_endpoint, .. } = export;
+    let format = &export.format.unwrap_or_else(|| format_of(output.as_deref()));
     ensure!(
         otlp_endpoint.is_none() || *format == Format::Otlp,
         "--otlp-endpoint needs --format otlp"
@@ -31,7 +47,7 @@ pub fn run(export: &Export) -> Result<()> {
         "a Perfetto trace is binary; name a file with -o, or redirect it"
     );
 
-    let trace = replay::load(&export.file)?;
+    let trace = replay::load_chosen(&export.file, &export.among.selection())?;
     for flaw in summary::flaws(&trace) {
         console::say(&format!("{} is {flaw}", export.file.display()));
     }

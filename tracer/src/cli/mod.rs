@@ -44,11 +44,13 @@ fn run(command: Command) -> Result<u8> {
         Command::Attach { output, capture } => capture::attach(output, capture),
         Command::Record { output, capture } => capture::record(output, capture),
         Command::View(file) => replay::view(&file.path()?).map(|()| 0),
-        Command::Report { file, privacy } => replay::report(&file.path()?, &privacy).map(|()| 0),
+        Command::Report { file, privacy, among } => {
+            replay::report(&file.path()?, &privacy, &among.selection()).map(|()| 0)
+        }
         Command::Export(export) => export::run(&export).map(|()| 0),
         Command::Diff { a, b, json } => compare::diff(&a, &b, json).map(|()| 0),
         Command::Check(gate) => compare::check(&gate),
-        Command::Stats { paths, json } => compare::stats(paths, json).map(|()| 0),
+        Command::Stats { paths, by, json } => compare::stats(paths, by, json).map(|()| 0),
         Command::Completions { shell } => {
             console::print(|out| manual::completions(out, shell)).map(|()| 0)
         }

@@ -2,26 +2,79 @@
 
 use std::{
     fs::File,
-    io::{self, IsTerminal},
+    io::{self, BufRead, BufReader, IsTerminal, Read},
     path::Path,
 };
 
 use analysis::Analysis;
 use anyhow::{Context, Result, anyhow, ensure};
 use events::recording::{self, Trace};
+use flate2::bufread::MultiGzDecoder;
 
 use super::{args::Privacy, console, feed::Feed, stop::Stopper};
-use crate::{live::session::Live, output::report, tui};
+use crate::{
+    import::{self, Imported, Selection},
+    live::session::Live,
+    output::report,
+    tui,
+};
+
+/// Enough of a file's start to tell what it is.
+const START_BYTES: u64 = 32 << 10;
 
 pub fn load(path: &Path) -> Result<Trace> {
+    load_chosen(path, &Selection::default())
+}
+
+/// A recording, a timeline JSON, a log, a directory or a bundle; `-` is standard input.
+pub fn load_chosen(path: &Path, selection: &Selection) -> Result<Trace> {
     let name = path.display();
-    ensure!(!path.is_dir(), "cannot read {name}: it is a directory; name a recording in it");
-    let file = File::open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => anyhow!("cannot read {name}: it does not exist; check the path"),
-        io::ErrorKind::PermissionDenied => anyhow!("cannot read {name}: permission denied; recordings are private to their owner, so use sudo"),
-        _ => anyhow!("cannot read {name}: {error}"),
-    })?;
-    recording::read(file).map_err(|error| anyhow!("cannot read {name}: {error}"))
+    let read = || {
+        if path == Path::new("-") {
+            return read_stream(&mut io::stdin().lock(), None, selection);
+        }
+        if path.is_dir() {
+            return import::path(path, selection);
+        }
+        let file = File::open(path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => anyhow!("it does not exist; check the path"),
+            io::ErrorKind::PermissionDenied => {
+                anyhow!("permission denied; recordings are private to their owner, so use sudo")
+            }
+            _ => error.into(),
+        })?;
+        read_stream(&mut BufReader::new(file), Some(path).filter(|path| path.is_file()), selection)
+    };
+    let Imported { trace, notes } =
+        read().map_err(|error| anyhow!("cannot read {name}: {error}"))?;
+    notes.iter().for_each(|note| console::say(note));
+    Ok(trace)
+}
+
+/// `path` is its name, if it can be opened again.
+fn read_stream(
+    input: &mut dyn BufRead,
+    path: Option<&Path>,
+    selection: &Selection,
+) -> Result<Imported> {
+    let (mut start, mut unpacked) = (Vec::new(), Vec::new());
+    input.take(START_BYTES).read_to_end(&mut start)?;
+    // It fails where it meets the end of that start, or if that is no gzip.
+    let _ = MultiGzDecoder::new(&start[..]).take(START_BYTES).read_to_end(&mut unpacked);
+    let mut input = start.as_slice().chain(input);
+    let trace = match path {
+        _ if recording::is_recording(&start) => recording::read(input)?,
+        _ if !unpacked.is_empty() && recording::is_recording(&unpacked) => {
+            recording::read(MultiGzDecoder::new(input))?
+        }
+        Some(path) => return import::path(path, selection),
+        None => return import::stream(&mut input, selection),
+    };
+    ensure!(
+        selection.node.is_none() && selection.boot == 0,
+        "it is one recording, and --node and --boot choose among logs"
+    );
+    Ok(Imported { trace, notes: Vec::new() })
 }
 
 pub fn view(path: &Path) -> Result<()> {
@@ -44,7 +97,7 @@ pub fn protect(mut trace: Trace, privacy: &Privacy) -> Result<Trace> {
     Ok(redacted.trace)
 }
 
-pub fn report(path: &Path, privacy: &Privacy) -> Result<()> {
-    let trace = protect(load(path)?, privacy)?;
+pub fn report(path: &Path, privacy: &Privacy, selection: &Selection) -> Result<()> {
+    let trace = protect(load_chosen(path, selection)?, privacy)?;
     console::print(|out| report::write(out, &Analysis::each(&trace, None)))
 }

@@ -1,0 +1,45 @@
+//! Makes a trace of a node's logs: files, directories and archives, as people save them.
+
+mod archive;
+mod boots;
+mod lines;
+mod rebuild;
+
+use std::{io::BufRead, path::Path};
+
+use anyhow::Result;
+use events::recording::Trace;
+
+use self::archive::Unpacker;
+
+/// Which of the nodes and boots in the logs are wanted.
+#[derive(Clone, Default)]
+pub struct Selection {
+    pub node: Option<String>,
+    /// 0 is the last in which a kubelet was meant to start, -1 the one before, and 1 the first.
+    pub boot: i32,
+}
+
+/// With whatever the user must know of how they were read.
+pub struct Imported {
+    pub trace: Trace,
+    pub notes: Vec<String>,
+}
+
+fn finish(unpacker: Unpacker, selection: &Selection) -> Result<Imported> {
+    let (log, mut notes) = unpacker.finish();
+    let (dating, nodes) = boots::choose(log, selection, &mut notes)?;
+    Ok(Imported { trace: rebuild::trace(dating, &nodes), notes })
+}
+
+pub fn stream(input: &mut dyn BufRead, selection: &Selection) -> Result<Imported> {
+    let mut unpacker = Unpacker::default();
+    unpacker.read(input, "", 0)?;
+    finish(unpacker, selection)
+}
+
+pub fn path(path: &Path, selection: &Selection) -> Result<Imported> {
+    let mut unpacker = Unpacker::default();
+    unpacker.walk(path, 0)?;
+    finish(unpacker, selection)
+}

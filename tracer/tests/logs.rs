@@ -1,0 +1,180 @@
+//! Logs and bundles in place of a recording.
+#![allow(clippy::unwrap_used, reason = "a failure here is the test's")]
+
+mod support;
+
+use std::{fs, io::Write, path::Path};
+
+use flate2::{Compression, write::GzEncoder};
+use serde_json::{Value, json};
+use support::*;
+
+/// Seconds after noon, the tag, the pid and the message. The first run dies, and the second gets to Ready.
+const LINES: [(u32, &str, u32, &str); 9] = [
+    (1, "systemd", 1, "Started kubelet.service."),
+    (
+        2,
+        "kubelet",
+        7,
+        r#"E "command failed" err="no such gadget in /etc/gadgets with token=CANARY""#,
+    ),
+    (2, "systemd", 1, "kubelet.service: Main process exited, code=exited, status=1/FAILURE"),
+    (12, "systemd", 1, "Started kubelet.service."),
+    (12, "kubelet", 8, r#"I "Kubelet version" kubeletVersion="v1.34.3""#),
+    (13, "kubelet", 8, r#"I "Starting kubelet main sync loop""#),
+    (13, "kubelet", 8, r#"I "Attempting to register node" node="n1""#),
+    (14, "kubelet", 8, r#"I "Successfully registered node" node="n1""#),
+    (15, "kubelet", 8, r#"I "Fast updating node status as it just became ready""#),
+];
+
+type Format = fn(u32, &str, u32, &str) -> String;
+
+const SHORT: Format = |s, tag, pid, text| format!("Mar  3 12:00:{s:02} n1 {tag}[{pid}]: {text}");
+
+fn log(format: Format) -> String {
+    let line = |(second, tag, pid, text): (u32, &str, u32, &str)| {
+        let klog = format!(
+            "{}0303 12:00:{second:02}.000000 {pid} kubelet.go:1]{}",
+            &text[..1],
+            &text[1..]
+        );
+        format(second, tag, pid, if tag == "kubelet" { &klog } else { text }) + "\n"
+    };
+    LINES.map(line).concat()
+}
+
+fn micros(second: u32) -> String {
+    format!("{}000000", 1_772_539_200 + second)
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut out = GzEncoder::new(Vec::new(), Compression::fast());
+    out.write_all(bytes).unwrap();
+    out.finish().unwrap()
+}
+
+fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, bytes) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        archive.append_data(&mut header, name, *bytes).unwrap();
+    }
+    archive.into_inner().unwrap()
+}
+
+fn saved(dir: &Path, bytes: impl AsRef<[u8]>) -> std::path::PathBuf {
+    fs::write(dir.join("saved"), bytes).unwrap();
+    dir.join("saved")
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Value {
+    let dir = tempfile::tempdir().unwrap();
+    let timeline = export(&saved(dir.path(), bytes));
+    assert_matches_schema(&timeline);
+    timeline
+}
+
+fn assert_is_the_start(bytes: impl AsRef<[u8]>, what: &str) {
+    let timeline = read(bytes);
+    let runs = list(&timeline, "runs");
+    let at = |run: usize, step: &str| runs[run]["milestones"][step].as_i64().unwrap();
+    assert_eq!(
+        (runs.len(), at(1, "node_ready") - at(1, "registered")),
+        (2, 1_000_000_000),
+        "{what}"
+    );
+    let verdict = timeline["verdict"].as_str().unwrap();
+    assert!(
+        verdict.starts_with("Ready after 1") && verdict.contains("/etc/gadgets"),
+        "{what}: {verdict}"
+    );
+    assert!(!timeline.to_string().contains("CANARY"), "{what}");
+}
+
+#[test]
+fn each_line_format_gives_the_same_start() {
+    let formats: [Format; 7] = [
+        SHORT,
+        |s, tag, _, text| format!("Mar 03 12:00:{s:02}.000000 n1 {tag}: {text}"),
+        |s, tag, pid, text| format!("2026-03-03T17:30:{s:02}+0530 n1 {tag}[{pid}]: {text}"),
+        |s, tag, pid, text| format!("[{s:5}.000000] n1 {tag}[{pid}]: {text}"),
+        |_, _, _, text| text.to_owned(),
+        |s, tag, pid, text| {
+            json!({"__REALTIME_TIMESTAMP": micros(s), "_HOSTNAME": "n1", "SYSLOG_IDENTIFIER": tag, "_PID": pid.to_string(), "MESSAGE": text}).to_string()
+        },
+        |s, tag, pid, text| {
+            format!(
+                "__CURSOR=c\n__REALTIME_TIMESTAMP={}\nSYSLOG_IDENTIFIER={tag}\n_PID={pid}\nMESSAGE={text}\n",
+                micros(s)
+            )
+        },
+    ];
+    formats.map(log).iter().for_each(|text| assert_is_the_start(text, text));
+}
+
+#[test]
+fn a_log_reads_the_same_however_it_was_saved() {
+    let text = log(SHORT);
+    let (older, newer) = text.split_at(text.find("Mar  3 12:00:12").unwrap());
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    zip.start_file("var/log/syslog", zip::write::SimpleFileOptions::default()).unwrap();
+    zip.write_all(text.as_bytes()).unwrap();
+    let other = b"E0303 12:00:03.000000 9 run.go:1] \"command failed\" err=\"the scheduler's\"\n";
+    let forms: [(&str, Vec<u8>); 8] = [
+        (
+            "pasted",
+            format!("\u{feff}My log\n$ journalctl\n\n{}", text.replace('\n', "\r\n\r\n")).into(),
+        ),
+        ("coloured", text.replace("]: ", "]: \x1b[0;1;31m").replace('\n', "\x1b[0m\n").into()),
+        ("newest first", text.lines().rev().collect::<Vec<_>>().join("\n").into()),
+        ("gzipped", gzip(text.as_bytes())),
+        ("zipped", zip.finish().unwrap().into_inner()),
+        (
+            "rotated",
+            gzip(&tar(&[
+                ("a/syslog", newer.as_bytes()),
+                ("a/syslog.1.gz", &gzip(older.as_bytes())),
+            ])),
+        ),
+        ("twice", tar(&[("a", text.as_bytes()), ("b", text.as_bytes()), ("scheduler.log", other)])),
+        ("cut short", tar(&[("a", text.as_bytes()), ("b", &[b'x'; 9000])])[..5000].to_vec()),
+    ];
+    forms.iter().for_each(|(what, bytes)| assert_is_the_start(bytes, what));
+}
+
+#[test]
+fn nodes_and_boots_are_told_apart() {
+    let (dir, text) = (tempfile::tempdir().unwrap(), log(SHORT));
+    assert_eq!(list(&read(text.clone() + &text.replace("n1", "n2")), "nodes").len(), 2);
+    let failed: String = text.split_inclusive('\n').take(3).collect();
+    let file =
+        saved(dir.path(), format!("{text}-- Reboot --\n{}", failed.replace("Mar  3", "Mar  4")));
+    assert!(stdout_of(kstrace(["why"]).arg(&file)).starts_with("The kubelet exited with code 1"));
+    assert!(stdout_of(kstrace(["why", "--boot", "-1"]).arg(&file)).starts_with("Ready"));
+    assert_refused(kstrace(["why", "--boot", "-2"]).arg(&file), &["no boot -2"]);
+    assert_refused(kstrace(["why", "--node", "n3"]).arg(&file), &["no node n3", "n1"]);
+}
+
+#[test]
+fn what_holds_no_start_is_refused_with_its_cause() {
+    let dir = tempfile::tempdir().unwrap();
+    let nested = (0..6).fold(log(SHORT).into_bytes(), |inner, _| gzip(&inner));
+    for (bytes, cause) in [
+        (b"Mar  3 12:00:00 n1 cron[3]: hello\n".to_vec(), "a line of a kubelet"),
+        (b"age-encryption.org/v1\n".to_vec(), "encrypted"),
+        (b"PK\x03\x04 and no more".to_vec(), "cut short"),
+        (nested, "more than 4 deep"),
+    ] {
+        assert_refused(kstrace(["why"]).arg(saved(dir.path(), bytes)), &[cause]);
+    }
+}
+
+#[test]
+fn a_recording_can_be_piped_or_gzipped_and_an_export_follows_its_name() {
+    let (dir, expected) = (tempfile::tempdir().unwrap(), stdout_of(kstrace(["why"]).arg(race())));
+    let packed = saved(dir.path(), gzip(&fs::read(race()).unwrap()));
+    assert_eq!(stdout_of(kstrace(["why", "-"]).stdin(fs::File::open(&packed).unwrap())), expected);
+    stdout_of(kstrace(["export", "-o"]).arg(dir.path().join("x.html")).arg(packed));
+    assert!(fs::read_to_string(dir.path().join("x.html")).unwrap().starts_with("<!DOCTYPE"));
+}
