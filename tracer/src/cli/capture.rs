@@ -2,15 +2,12 @@
 
 use std::{
     collections::BTreeSet,
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use analysis::{
-    Analysis,
-    text::{count, printable},
-};
+use analysis::{Analysis, text::count};
 use anyhow::{Context, Result, bail};
 use events::paths;
 
@@ -19,6 +16,7 @@ use super::{
     args::Capture,
     console,
     feed::Feed,
+    printer::Printer,
     stop::{self, Stop, Stopper},
 };
 use crate::{
@@ -152,29 +150,34 @@ pub fn attach(output: Option<PathBuf>, capture: Capture) -> Result<u8> {
     let json_path = output.clone().filter(|path| is_json(path));
     let force = capture.force;
     if let Some(path) = &json_path {
-        output_file::check(path, force)?;
+        output_file::rehearse(path, force)?;
     }
     // A command keeps the terminal for itself.
     let has_terminal = io::stdout().is_terminal() && capture.command.is_empty();
     let mut live = Live::default();
     let (session, stopper) =
         start(output.clone().filter(|_| json_path.is_none()), capture, Some(&mut live))?;
+    let printer = Printer::start()?;
     let shown = if has_terminal {
         tui::run(&mut Feed { live: &mut live, session: Some(&session), stopper: &stopper })
     } else {
-        print_lines(&mut live, &session, &stopper)
+        print_lines(&mut live, &session, &stopper, &printer);
+        Ok(())
     };
     let finished = finish(session, &stopper);
     // The sources hand over their last events only as the session finishes.
     let last_lines = event_lines(&mut live);
-    let shown = shown.and_then(|()| {
-        if has_terminal { Ok(()) } else { print(last_lines.into_iter().chain([String::new()])) }
-    });
+    if !has_terminal {
+        printer.print(last_lines.into_iter().chain([String::new()]));
+    }
     let analyses = Analysis::each(&live.trace, None);
     let saved = json_path
         .map_or(Ok(()), |path| output_file::write(&path, force, |out| json::write(out, &analyses)));
+    let status = conclude(finished, output.as_deref().filter(|_| saved.is_ok()), stopper, &live)?;
+    // Only now, with the file whole and the probes gone, may a slow reader hold kstrace up.
+    stop::die_of_signals();
+    let shown = shown.and(printer.finish());
     let printed = console::print(|out| shown.and_then(|()| report::write(out, &analyses)));
-    let status = conclude(finished, output.as_deref(), stopper, &live)?;
     saved.and(printed).map(|()| status)
 }
 
@@ -187,15 +190,10 @@ fn event_lines(live: &mut Live) -> Vec<String> {
     lines
 }
 
-fn print(lines: impl IntoIterator<Item = String>) -> io::Result<()> {
-    let text: String = lines.into_iter().map(|line| printable(&line).into_owned() + "\n").collect();
-    io::stdout().write_all(text.as_bytes())
-}
-
 /// The live view for a pipe: each event but the polling, each warning once, and each finished start's verdict.
-fn print_lines(live: &mut Live, session: &Session, stopper: &Stopper) -> io::Result<()> {
+fn print_lines(live: &mut Live, session: &Session, stopper: &Stopper, printer: &Printer) {
     let (mut warned, mut finished) = (BTreeSet::new(), BTreeSet::new());
-    while stopper.wait(POLL_INTERVAL).is_none() && !session.has_ended() {
+    while stopper.wait(POLL_INTERVAL).is_none() && !session.has_ended() && !printer.has_failed() {
         let mut lines = event_lines(live);
         stopper.look_for_milestone(&live.trace);
         for analysis in Analysis::each(&live.trace, Some(clock::now())) {
@@ -212,7 +210,6 @@ fn print_lines(live: &mut Live, session: &Session, stopper: &Stopper) -> io::Res
                 lines.push(analysis.headline);
             }
         }
-        print(lines)?;
+        printer.print(lines);
     }
-    Ok(())
 }

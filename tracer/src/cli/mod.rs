@@ -11,6 +11,7 @@ mod export;
 mod feed;
 mod lint;
 mod manual;
+mod printer;
 mod replay;
 mod service;
 mod stop;

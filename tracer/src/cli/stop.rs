@@ -6,6 +6,7 @@ use std::{
     io,
     os::unix::process::ExitStatusExt,
     path::Path,
+    task::Poll,
     time::{Duration, Instant},
 };
 
@@ -28,7 +29,7 @@ pub enum Stop {
 }
 
 struct Triggers {
-    signals: [Signal; 4],
+    signals: Vec<Signal>,
     child: Option<Child>,
     deadline: Option<Instant>,
     fired: Option<Stop>,
@@ -60,6 +61,23 @@ pub fn check_command(command: &[OsString]) -> Result<()> {
     Ok(())
 }
 
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// A signal kills again, as it must once all that is left is to wait for a reader.
+pub fn die_of_signals() {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGQUIT] {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
 impl Stopper {
     /// From now on a signal is caught, and does not kill.
     pub fn new(until: Option<Milestone>) -> io::Result<Self> {
@@ -70,9 +88,12 @@ impl Stopper {
             SignalKind::hangup(),
             SignalKind::quit(),
         ];
-        let [a, b, c, d] = runtime.block_on(async { kinds.map(signal) });
-        let triggers =
-            Triggers { signals: [a?, b?, c?, d?], child: None, deadline: None, fired: None };
+        // `nohup` has us ignore a hang-up, and that must stand.
+        let heeded = kinds
+            .into_iter()
+            .filter(|kind| *kind != SignalKind::hangup() || !is_ignored(libc::SIGHUP));
+        let signals = runtime.block_on(async { heeded.map(signal).collect::<io::Result<_>>() })?;
+        let triggers = Triggers { signals, child: None, deadline: None, fired: None };
         Ok(Self { triggers: RefCell::new(triggers), until, runtime })
     }
 
@@ -130,7 +151,14 @@ impl Stopper {
 
 impl Triggers {
     async fn next(&mut self) -> Stop {
-        let Self { signals: [a, b, c, d], child, deadline, .. } = self;
+        let Self { signals, child, deadline, .. } = self;
+        let signalled = std::future::poll_fn(|context| {
+            if signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        });
         let exit = async { child.as_mut()?.wait().await.ok() };
         let expiry = async {
             tokio::time::sleep_until((*deadline)?.into()).await;
@@ -138,7 +166,7 @@ impl Triggers {
         };
         tokio::select! {
             biased;
-            () = async { tokio::select! { _ = a.recv() => {} _ = b.recv() => {} _ = c.recv() => {} _ = d.recv() => {} } } => Stop::Signal,
+            () = signalled => Stop::Signal,
             Some(status) = exit => Stop::Command(status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8),
             Some(()) = expiry => Stop::Deadline,
         }

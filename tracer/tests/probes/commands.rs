@@ -162,4 +162,32 @@ privileged! {
         assert!(printed.contains(r"open /odd\u{1b}[2Jname: no such file") && printed.contains("exited with code 0 after"), "{printed}");
         assert_matches_schema(&serde_json::from_slice(&fs::read(rig.path("out.json")).unwrap()).unwrap());
     }
+
+    fn attach_refuses_an_output_that_it_could_not_write_before_it_records() {
+        let rig = Rig::new();
+        let output = kstrace(["attach", "--comm", &rig.name, "--duration", "1s", "-o", &rig.path("absent/x.json")]).output().unwrap();
+        let said = stderr(&output);
+        assert!(output.status.code() == Some(2) && said.contains("cannot create") && !said.contains("recording") && !said.contains("wrote"), "{said}");
+    }
+
+    fn a_reader_that_has_paused_does_not_hold_the_recording_up() {
+        let rig = Rig::new();
+        let (_reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(&[b'x'; 1 << 16]).unwrap();
+        let mut child = kstrace(["attach", "--comm", &rig.name, "--duration", "1s", "-o", &rig.path("out.json")]).stdout(writer).spawn().unwrap();
+        eventually("the output", || fs::exists(rig.path("out.json")).unwrap());
+        eventually("its end on a signal", || {
+            std::process::Command::new("kill").arg(child.id().to_string()).status().unwrap();
+            child.try_wait().unwrap().is_some()
+        });
+        child.wait().unwrap();
+    }
+
+    fn under_nohup_a_hang_up_ends_nothing() {
+        let rig = Rig::new();
+        let record = rig.record_command("");
+        let mut nohup = std::process::Command::new("nohup");
+        let output = nohup.arg(record.get_program()).args(record.get_args()).args(["--", "sh", "-c", "kill -HUP $PPID; sleep 1"]).output().unwrap();
+        assert!(stderr(&output).contains("because the command ended"), "{}", stderr(&output));
+    }
 }

@@ -26,6 +26,18 @@ pub fn check(path: &Path, force: bool) -> Result<bool> {
     }
 }
 
+/// For a file that is written only at the end: finds out now whether it could be.
+pub fn rehearse(path: &Path, force: bool) -> Result<()> {
+    check(path, force)?;
+    stage(path).map(drop)
+}
+
+fn stage(path: &Path) -> Result<tempfile::NamedTempFile> {
+    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let staged = tempfile::Builder::new().prefix(".kstrace-").tempfile_in(dir);
+    staged.map_err(|error| cannot_create(path, &error.kind().into()))
+}
+
 pub fn create(path: &Path, force: bool) -> Result<File> {
     let replace = check(path, force)?;
     let create = || {
@@ -80,9 +92,7 @@ fn write_with_mode(
     content: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
 ) -> Result<()> {
     check(path, force)?;
-    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let staged = tempfile::Builder::new().prefix(".kstrace-").tempfile_in(dir);
-    let staged = staged.map_err(|error| cannot_create(path, &error.kind().into()))?;
+    let staged = stage(path)?;
     give_to_invoker(staged.as_file());
     // Some filesystems have no modes.
     let _ = staged.as_file().set_permissions(fs::Permissions::from_mode(mode));
