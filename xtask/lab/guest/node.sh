@@ -40,14 +40,14 @@ JSON
   import_image localhost/pause:1 /bin/busybox
 }
 
-# import_image TAG PROGRAM [PROGRAM whose libraries to add]:
+# import_image TAG PROGRAM [PROGRAM whose libraries to add] [FILE to add]:
 # no registry is reachable, so images are made from local programs. The default
 # command sleeps, which lets busybox serve as the sandbox image.
 import_image() {
   local tag=$1 program=$2 dir library
   dir=$(mktemp -d)
   mkdir -p "$dir/fs/bin"
-  cp -L "$program" "$dir/fs/bin/"
+  cp -L "$program" "${@:4}" "$dir/fs/bin/"
   for library in /lib64/ld-linux-x86-64.so.2 $(ldd "${3:-$program}" 2>/dev/null | grep -o '/[^ ]*'); do
     cp -L --parents "$library" "$dir/fs"
   done

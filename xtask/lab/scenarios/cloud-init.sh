@@ -17,7 +17,7 @@ case $(reboots) in
   rm /etc/cloud/cloud-init.disabled
   printf '%s\n' 'datasource_list: [NoCloud]' 'network: {config: disabled}' 'cloud_init_modules: []' 'cloud_config_modules: []' \
     'cloud_final_modules: [scripts-user]' >/etc/cloud/cloud.cfg.d/90-lab.cfg
-  user_data slow 'mkdir -p /opt/site' 'ip route add 203.0.113.9 dev eth0 2>/dev/null || true' \
+  user_data slow 'mkdir -p /opt/site' 'systemctl start lab-network' \
     'curl -s -m 20 https://203.0.113.9/agent.tgz || true'
   reboot_guest
   ;;
@@ -33,7 +33,7 @@ case $(reboots) in
   sleep 6
   systemctl stop kstrace
   keep_boot cloud-init-failing
-  expect warnings unit-failed
+  expect warnings blocked-before-kubelet
   expect why /opt/site/agent.tgz
   ask_now cloud-init-failing agent.tgz
   no_misses

@@ -18,10 +18,16 @@ expect why 192.0.2.77
 ask_now stale-address '192\.0\.2\.77'
 
 fresh_kubelet --kubeconfig=/etc/kubernetes/kubelet.conf
-POD_EXTRA='resources: {limits: {memory: 8Mi}}' host_pod etcd "${etcd[@]}" >"$MANIFESTS/etcd.yaml"
+# It reads its whole log into memory as it starts.
+systemd-run -q --collect -u lab-filler "${etcd[@]}"
+reach "etcd is up" 200 curl -sf http://127.0.0.1:2379/health
+echo "{\"key\": \"YQ==\", \"value\": \"$(head -c 1M /dev/zero | base64 -w0)\"}" >/srv/put.json
+for _ in {1..24}; do curl -sf -o /dev/null -d @/srv/put.json http://127.0.0.1:2379/v3/kv/put; done
+systemctl stop lab-filler
+POD_EXTRA='resources: {limits: {memory: 16Mi}}' host_pod etcd "${etcd[@]}" >"$MANIFESTS/etcd.yaml"
 record etcd-out-of-memory
 systemctl start kubelet
-reach "etcd is in back-off" 200 kubelet_logged 'CrashLoopBackOff.*etcd-node1'
+reach "etcd is in back-off" 90 kubelet_logged 'CrashLoopBackOff.*etcd-node1'
 sleep 3
 stop_recording
 expect warnings container-crash-loop
@@ -41,9 +47,9 @@ record etcd-slow-disk
 start_api_server
 systemctl start kubelet
 reach "the API server listens" 200 curl -sk https://127.0.0.1:6443/livez
-sleep 40
+reach "the kubelet has given up" 120 has_restarted 0
 ! api_ready || fail "the API server became ready"
 stop_recording
-expect warnings readyz-check-slow
+expect warnings kubelet-restart-loop
 expect why 'sync|/var/lib/etcd|I/O+stall'
 no_misses

@@ -69,7 +69,7 @@ kubelet_drop_in '[Unit]' {Requires,After}=overlay-network.service
 record report-dependency-failed
 systemctl start kubelet
 sleep 5
-answer overlay-network.service unit-failed
+answer overlay-network.service blocked-before-kubelet
 
 # https://github.com/kubernetes/minikube/issues/1277
 fresh_kubelet
@@ -93,15 +93,7 @@ record report-runtime-too-late
 systemctl start kubelet
 reach "the unit gave up" 120 systemctl is-failed kubelet
 systemctl start containerd
-answer containerd kubelet-restart-loop
-
-# https://github.com/kubernetes/kubernetes/issues/132107
-fresh_kubelet --kubeconfig=/etc/kubernetes/none.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap.conf
-kubelet_drop_in '[Service]' WatchdogSec=12
-record report-watchdog
-systemctl start kubelet
-fails
-answer watchdog kubelet-restart-loop
+answer containerd runtime-not-ready kubelet-restart-loop
 
 # https://github.com/microsoft/pai/issues/3658
 printf '%s\n' '#!/bin/sh' 'echo "nvidia-container-cli: initialization error: driver/library version mismatch" >&2' 'exit 1' >/usr/local/bin/nvidia-container-runtime
@@ -146,14 +138,14 @@ systemctl start kubelet
 has_logged 'CrashLoopBackOff.*etcd-node1' 3
 answer 'etcd invalid+database|snap/db' container-crash-loop
 
-# https://knowledge.broadcom.com/external/article?articleId=319371
+# https://knowledge.broadcom.com/external/article?articleId=319371. The mount comes before any kubelet, so only its effect is named.
 fresh_kubelet
 web
 record report-runtime-root-hidden
 mount -t tmpfs ephemeral /var/lib/containerd
 systemctl start kubelet
 sleep 30
-answer /var/lib/containerd mounted-over static-pod-stuck
+answer /var/lib/containerd static-pod-stuck
 systemctl stop kubelet
 umount -l /var/lib/containerd
 

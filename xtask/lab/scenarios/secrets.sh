@@ -2,7 +2,7 @@
 setup_node
 setup_credentials
 # secret LENGTH ALPHABET: prints a new one, and notes it.
-secret() { tr -dc "$2" </dev/urandom | head -c "$1" | tee -a /srv/secrets; echo >>/srv/secrets; }
+secret() { tr -dc "$2" </dev/urandom 2>/dev/null | head -c "$1" | tee -a /srv/secrets; echo >>/srv/secrets; }
 word() { secret 10 a-z; }
 blob() { secret 40 A-Za-z0-9; }
 token=$(word)
