@@ -1,14 +1,27 @@
 //! A Ready node takes no ordinary pod until a taint is lifted.
 
+use events::Nanos;
+
 use super::{Case, subjects};
 use crate::{
     finding::{Finding, Severity},
     limits::{LONG_WAIT, WARNING_DELAY},
+    model::Timeline,
     text::duration,
     waits::{Awaited, Subject},
 };
 
 rule!("startup-taint", Api);
+
+/// The controller manager lifts this one.
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
+
+/// On a control plane, that is itself starting, and can begin only once the API server is ready.
+fn own_controller_ns(timeline: &Timeline<'_>, key: &str) -> Option<Nanos> {
+    let is_local = key == NOT_READY
+        && timeline.pods.iter().any(|pod| pod.definition.name == "kube-controller-manager");
+    Some(timeline.api_server().filter(|_| is_local)?.first_ok()?.at_ns)
+}
 
 fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let waits =
@@ -24,7 +37,9 @@ fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         };
         let after = agent.map(|agent| format!(", after the DaemonSet pod {agent} had started")).unwrap_or_default();
         // An agent has to be scheduled, pulled and started first.
-        let is_usual = wait.span.len() < if agent.is_some() { 2 * LONG_WAIT } else { LONG_WAIT };
+        let agent_could_start_ns = agent.map(|_| wait.span.start_ns).or_else(|| own_controller_ns(timeline, key));
+let usual_until_ns = agent_could_start_ns.map_or(wait.span.start_ns + LONG_WAIT, |at_ns| at_ns.max(wait.span.start_ns) + 2 * LONG_WAIT);
+let is_usual = wait.span.end_ns < usual_until_ns;
         let finding = Finding::claiming((id, wait));
         Some(Finding {
             severity: if is_usual { Severity::Info } else { Severity::Warning },
