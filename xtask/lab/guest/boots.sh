@@ -27,6 +27,7 @@ keep_boot() {
   await_recorder
   name_case "$1"
   cp "$(kstrace boots --json | jq -r '.[-1].file')" "$1.kst"
+  save_journal
 }
 
 expect_on_console() { echo "$*" >>console-phrases; }

@@ -11,6 +11,8 @@ name_case() {
 record() {
   name_case "$1"
   shift
+  rm -f /run/case-began
+  journalctl -q -n 1 --cursor-file=/run/case-began >/dev/null
   kstrace record -o "$case_name.kst" "$@" 2>"$case_name.stderr" &
   recorder=$!
   wait_for 60 grep -q 'kstrace: recording' "$case_name.stderr" || fail "$(cat "$case_name.stderr")"
@@ -25,7 +27,11 @@ stop_recording() {
 
 await_recording() {
   wait "$recorder" || fail "kstrace exited with $?: $(cat "$case_name.stderr")"
+  save_journal --cursor-file=/run/case-began
 }
+
+# save_journal [FLAG...]: what someone without kstrace would have of this case.
+save_journal() { journalctl -q -b -o export "$@" | gzip -1 >"$case_name.journal.gz"; }
 
 expect() { echo "$*" >>"$case_name.expect"; }
 
@@ -37,6 +43,7 @@ rebuild() {
   record "$1"
   sleep 3
   stop_recording
+  save_journal
 }
 
 # ask_now NAME PATTERN: runs `kstrace why` on the node as it is. A miss fails the scenario at its end.
