@@ -145,9 +145,11 @@ fn check(timeline: &Value, words: &[&str]) -> Outcome {
                 seconds_of(path.iter().filter(|segment| text(&segment["label"]).contains(phrase)));
             require(is_close(found, seconds), found)
         }
-        ["near", phrase, seconds] => {
-            let found =
-                seconds_of(path.iter().filter(|segment| text(&segment["label"]).contains(phrase)));
+        ["near", phrases, seconds] => {
+            let is_meant = |segment: &&Value| {
+                phrases.split('|').any(|phrase| text(&segment["label"]).contains(phrase))
+            };
+            let found = seconds_of(path.iter().filter(is_meant));
             let expected: f64 = seconds.parse().unwrap();
             require((found - expected).abs() <= (expected / 20.0).max(1.0), found)
         }

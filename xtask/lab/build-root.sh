@@ -1,17 +1,22 @@
-# Builds the guest's root disk, kernel and initrd into the directory $1. Runs as root.
+# Builds the guest's root disk, kernel and initrd into the directory $1. $2 is the kernel: 6.1 or 6.12. Runs as root.
 set -euo pipefail
 out=$1
 root=$(mktemp -d /var/tmp/kstrace-root.XXXXXX)
 trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
 
+kernel=linux-image-cloud-amd64 options=()
+if [ "$2" != 6.1 ]; then
+  kernel+=/bookworm-backports
+  options=(--setup-hook="echo 'deb http://deb.debian.org/debian bookworm-backports main' >>$root/etc/apt/sources.list")
+fi
 packages=(
-  linux-image-cloud-amd64 systemd systemd-sysv udev dbus kmod procps
+  "$kernel" systemd systemd-sysv udev dbus kmod procps
   containerd runc etcd-server containernetworking-plugins iproute2 iptables conntrack
   cloud-init docker-registry
   bpftrace curl jq tmux busybox-static openssl
 )
-mmdebstrap --variant=minbase --include="${packages[*]}" \
+mmdebstrap --variant=minbase --include="${packages[*]}" "${options[@]}" \
   --keyring=/usr/share/keyrings/debian-archive-keyring.gpg bookworm "$root"
 
 cp "$root"/boot/vmlinuz-* "$out/vmlinuz"

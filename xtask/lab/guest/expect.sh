@@ -52,3 +52,17 @@ ask_now() {
   if tr -s ' \n' ' ' <"$1.why" | grep -qE "$2"; then say "$1: names $2"; else say "$1: lacks $2" | tee -a misses; fi
 }
 no_misses() { [ ! -e misses ] || fail "$(cat misses)"; }
+
+# cpu_of SERVICE: its CPU time so far, in microseconds.
+cpu_of() { sed -n 's/usage_usec //p' "/sys/fs/cgroup/system.slice/$1.service/cpu.stat"; }
+
+# threads_of SERVICE: each thread's name and its CPU time in nanoseconds, to find what to tune.
+threads_of() {
+  local thread
+  while read -r thread; do
+    echo "$(<"/proc/$thread/comm") $(<"/proc/$thread/schedstat")"
+  done <"/sys/fs/cgroup/system.slice/$1.service/cgroup.threads"
+}
+
+# share WHAT OWN THEIRS: prints a row of docs/performance.md.
+share() { awk -v what="$1" -v own="$2" -v theirs="$3" 'BEGIN { printf "| %s | %.2f s | %.2f s | %.1f%% |\n", what, own / 1e6, theirs / 1e6, 100 * own / theirs }'; }

@@ -4,6 +4,8 @@ set -u
 . /lab/guest/node.sh
 # shellcheck source=guest/cluster.sh
 . /lab/guest/cluster.sh
+# shellcheck source=guest/workloads.sh
+. /lab/guest/workloads.sh
 # shellcheck source=guest/faults.sh
 . /lab/guest/faults.sh
 # shellcheck source=guest/boots.sh

@@ -131,8 +131,12 @@ logged_at() {
 }
 
 # born_at PATH: when it was made, in seconds since boot.
-born_at() {
-  awk -v born="$(stat -c %.3W "$1")" -v now="$EPOCHREALTIME" '{ printf "%.3f", $1 - (now - born) }' /proc/uptime
+born_at() { since_boot "$(stat -c %.3W "$1")"; }
+written_at() { since_boot "$(stat -c %.3Y "$1")"; }
+since_boot() {
+  local up _
+  read -r up _ </proc/uptime
+  awk -v at="$1" -v up="$up" -v now="$EPOCHREALTIME" 'BEGIN { printf "%.3f", up - (now - at) }'
 }
 
 # Puts a directory in the manifest directory's place, files and all, as an installer does.

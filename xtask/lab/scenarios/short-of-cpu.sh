@@ -1,4 +1,4 @@
-# One start beside a CPU hog, and one under a tight quota.
+# A start beside a CPU hog, one under a tight quota, and a healthy one on a host that is busy with others.
 setup_node
 start_web() {
   static_pod web >"$MANIFESTS/web.yaml"
@@ -21,3 +21,11 @@ record cpu-quota
 start_web
 expect warnings node-starved
 expect why quota kubelet.service
+
+fresh_kubelet
+record host-starved
+say "the host is starved"
+start_web
+say "the host is left alone"
+expect warnings
+expect why starved

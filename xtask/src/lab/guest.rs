@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::image;
+use super::{hogs::Hogs, image};
 use crate::{build::Arch, host};
 
 const LIMIT: Duration = Duration::from_secs(1200);
@@ -115,11 +115,14 @@ pub fn boot(qemu: &mut Command, console: &Path) -> Result<bool> {
     let (serial, began) = (qemu.stdout.take(), Instant::now());
     thread::scope(|scope| {
         scope.spawn(|| {
+            let mut hogs = Hogs::default();
             for line in serial
                 .into_iter()
                 .flat_map(|serial| BufReader::new(serial).split(b'\n').map_while(Result::ok))
             {
-                eprintln!("    {}", String::from_utf8_lossy(&line).trim_end());
+                let line = String::from_utf8_lossy(&line);
+                eprintln!("    {}", line.trim_end());
+                hogs.heed(line.trim_end());
             }
         });
         loop {

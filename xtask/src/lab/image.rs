@@ -1,4 +1,4 @@
-//! The guest's root disk, kernel and initrd.
+//! What the lab builds once from Debian's packages, and the disks that it hands to a guest.
 
 use std::path::{Path, PathBuf};
 
@@ -7,21 +7,25 @@ use xshell::{Shell, cmd};
 
 use crate::host;
 
-/// The directory that holds `root.img`, `vmlinuz` and `initrd`; built once for each recipe.
-pub fn root(shell: &Shell) -> Result<PathBuf> {
-    host::install(shell, &["qemu-system-x86", "e2fsprogs"])?;
-    let recipe = host::root().join("xtask/lab/build-root.sh");
-    let digest = host::sha256(&shell.read_binary_file(&recipe)?);
-    let cache = host::cache_dir()?;
-    let dir = cache.join(format!("root-{}", &digest[..12]));
+/// The directory that `xtask/lab/build-NAME.sh` fills; built once for each recipe and its arguments.
+pub fn built(shell: &Shell, name: &str, arguments: &[&str]) -> Result<PathBuf> {
+    let recipe = host::root().join(format!("xtask/lab/build-{name}.sh"));
+    let (digest, cache) = (host::sha256(&shell.read_binary_file(&recipe)?), host::cache_dir()?);
+    let dir = cache.join([&[name], arguments, &[&digest[..12]]].concat().join("-"));
     if !dir.exists() {
         host::install(shell, &["mmdebstrap", "debian-archive-keyring"])?;
-        host::step("building the guest's Debian image; this takes a few minutes, once");
+        host::step(&format!("building the guest's {name}; this takes a few minutes, once"));
         let building = tempfile::tempdir_in(&cache)?;
-        host::as_root(shell, "bash").arg(recipe).arg(building.path()).run()?;
+        host::as_root(shell, "bash").arg(recipe).arg(building.path()).args(arguments).run()?;
         std::fs::rename(building.path(), &dir)?;
     }
     Ok(dir)
+}
+
+/// The directory that holds `root.img`, `vmlinuz` and `initrd`.
+pub fn root(shell: &Shell, kernel: &str) -> Result<PathBuf> {
+    host::install(shell, &["qemu-system-x86", "e2fsprogs"])?;
+    built(shell, "root", &[kernel])
 }
 
 /// Packs a directory as an ext4 disk: the cloud kernel has no 9p.

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::guest;
+use super::{guest, image};
 use crate::{
     build::{self, Arch},
     host,
 };
 
 /// Each kernel's name, the Debian release that has it, and its architecture.
-const KERNELS: [(&str, &str, Arch); 4] = [
+const KERNELS: [(&str, &str, Arch); 5] = [
     ("5.10", "bullseye", Arch::Amd64),
     ("6.1", "bookworm", Arch::Amd64),
+    ("6.1-rt", "bookworm", Arch::Amd64),
     ("6.12", "trixie", Arch::Amd64),
     ("6.1-arm64", "bookworm", Arch::Arm64),
 ];
@@ -30,24 +31,6 @@ pub struct Options {
     pub kstrace: Option<PathBuf>,
 }
 
-/// The directory that holds `vmlinuz` and `root.cpio`; built once for each recipe.
-fn image(shell: &Shell, release: &str, arch: Arch) -> Result<PathBuf> {
-    let (recipe, cache) = (host::root().join("xtask/lab/build-kernel.sh"), host::cache_dir()?);
-    let digest = host::sha256(&shell.read_binary_file(&recipe)?);
-    let dir = cache.join(format!("{release}-{}-{}", arch.name(), &digest[..12]));
-    if !dir.exists() {
-        host::install(shell, &["mmdebstrap", "debian-archive-keyring"])?;
-        let building = tempfile::tempdir_in(&cache)?;
-        host::as_root(shell, "bash")
-            .arg(recipe)
-            .arg(building.path())
-            .args([release, arch.name()])
-            .run()?;
-        std::fs::rename(building.path(), &dir)?;
-    }
-    Ok(dir)
-}
-
 fn test(
     shell: &Shell,
     name: &str,
@@ -59,7 +42,8 @@ fn test(
         shell,
         &["cpio", if arch == Arch::Amd64 { "qemu-system-x86" } else { "qemu-system-arm" }],
     )?;
-    let image = image(shell, release, arch)?;
+    let flavour = if name.ends_with("-rt") { "rt" } else { "cloud" };
+    let image = image::built(shell, "kernel", &[release, arch.name(), flavour])?;
     let work = tempfile::tempdir_in(host::cache_dir()?)?;
     let bin = shell.create_dir(work.path().join("lab"))?;
     // Only kstrace is optimised: the tests' own dependencies would double the build.

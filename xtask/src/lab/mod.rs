@@ -1,6 +1,7 @@
 //! The lab: a throw-away node under QEMU, with systemd, containerd and a real kubelet.
 
 mod guest;
+mod hogs;
 mod image;
 pub mod kernels;
 mod kubernetes;
@@ -100,7 +101,12 @@ fn needed_files(shell: &Shell, need: &str, kstrace: &Path) -> Result<Vec<PathBuf
             dist::package(shell, &[(Arch::Amd64, kstrace.to_owned())], kstrace, &dir)?;
             host::files_under(&dir)
         }
-        _ => bail!("a scenario can need `embed` or `packages`, and not `{need}`"),
+        _ if let Some(release) = need.strip_prefix("containerd-") => {
+            host::files_under(&image::built(shell, "containerd", &[release])?)
+        }
+        _ => bail!(
+            "a scenario can need `embed`, `packages` or `containerd-RELEASE`, and not `{need}`"
+        ),
     }
 }
 
@@ -116,7 +122,7 @@ fn play(
     for need in &scenario.needs {
         programs.extend(needed_files(shell, need, kstrace)?);
     }
-    let image = image::root(shell)?;
+    let image = image::root(shell, &scenario.kernel)?;
     let kubernetes = kubernetes::disk(shell, version, binaries)?;
     let out = host::target_dir().join("lab").join(format!("{}-{version}", scenario.name));
     host::step(&format!("booting {} on Kubernetes {version}", scenario.name));
@@ -152,6 +158,7 @@ fn judge(shell: &Shell, out: &Path, save: bool) -> Result<()> {
     if save {
         for expectation in expectations {
             shell.copy_file(expectation.with_extension("kst"), FIXTURES)?;
+            shell.copy_file(expectation.with_extension("journal.gz"), FIXTURES)?;
             shell.copy_file(expectation, FIXTURES)?;
         }
     }

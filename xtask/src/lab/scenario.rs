@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use crate::host;
 
 const DEFAULT_VERSION: &str = "1.34.3";
+const DEFAULT_KERNEL: &str = "6.1";
 
 pub struct Scenario {
     pub name: String,
@@ -18,6 +19,8 @@ pub struct Scenario {
     pub versions: Vec<String>,
     /// From a `# needs:` line: what must be built for it, besides kstrace.
     pub needs: Vec<String>,
+    /// From a `# kernel:` line.
+    pub kernel: String,
 }
 
 impl Scenario {
@@ -34,6 +37,7 @@ impl Scenario {
             script: script.canonicalize()?,
             versions: versions.unwrap_or_else(|| vec![DEFAULT_VERSION.to_owned()]),
             needs: listed("# needs:"),
+            kernel: listed("# kernel:").pop().unwrap_or_else(|| DEFAULT_KERNEL.to_owned()),
         })
     }
 
