@@ -1,11 +1,14 @@
 //! Builds the tree from the parser's events, within limits that no real manifest comes near.
 
-use std::{borrow::Cow, collections::HashMap, rc::Rc};
+use std::{collections::HashMap, rc::Rc};
 
 use events::{Effect, Problem};
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::{Document, Entry, Item, Value, scalar};
+use super::{
+    Document, Entry, Item, Value, dialect,
+    libyaml::{Event, Parser, Style, Token},
+    scalar,
+};
 
 /// Counted with every alias expanded.
 const MAX_NODES: usize = 100_000;
@@ -23,51 +26,27 @@ struct Weight {
 
 struct Builder<'a> {
     file: &'a str,
-    parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, (Item, Weight)>,
+    parser: Parser<'a>,
+    anchors: HashMap<String, (Item, Weight)>,
     total: Weight,
+    /// Whether what is being read lies within brackets or braces.
+    is_in_flow: bool,
 }
 
-/// go-yaml lets a flow collection or a quoted string go on at any indentation, and this parser
-/// does not. Leading space means nothing there, so such a line is indented and the file read again.
 pub fn yaml(file: &str, text: &str) -> Result<Document, Problem> {
-    let (mut text, padding) = (Cow::Borrowed(text), " ".repeat(2 * MAX_DEPTH));
-    let mut budget = MAX_TEXT_BYTES;
+    let text = dialect::hide(text);
+    let mut builder = Builder {
+        file,
+        parser: Parser::new(&text),
+        anchors: HashMap::new(),
+        total: Weight::default(),
+        is_in_flow: false,
+    };
     loop {
-        let problem = match strict_yaml(file, &text) {
-            Err(problem) if problem.message.contains("invalid indentation") => problem,
-            result => return result,
-        };
-        // For a quoted string, the error gives the line on which it starts.
-        let skipped =
-            problem.line.unwrap_or(1) as usize - usize::from(!problem.message.contains("quoted"));
-        let mut starts = memchr::memchr_iter(b'\n', text.as_bytes())
-            .map(|at| at + 1)
-            .skip(skipped.saturating_sub(1));
-        match starts
-            .find(|start| !text[*start..].starts_with(&padding))
-            .zip(budget.checked_sub(text.len()))
-        {
-            Some((start, left)) => {
-                text.to_mut().insert_str(start, &padding);
-                budget = left;
-            }
-            None => return Err(problem),
-        }
-    }
-}
-
-fn strict_yaml(file: &str, text: &str) -> Result<Document, Problem> {
-    // The scanner holds a whole flow collection before it yields any event of it.
-    if memchr::memchr3_iter(b',', b'[', b'{', text.as_bytes()).count() > 2 * MAX_NODES {
-        return Err(too_large(file, None));
-    }
-    let parser = Parser::new_from_str(text);
-    let mut builder = Builder { file, parser, anchors: HashMap::new(), total: Weight::default() };
-    loop {
-        match builder.next()? {
-            (Event::StreamStart | Event::DocumentStart(_), _) => {}
-            (Event::StreamEnd, _) => {
+        let event = builder.next()?;
+        match event.token {
+            Token::Boundary => {}
+            Token::StreamEnd => {
                 return Err(Problem::new(
                     file,
                     None,
@@ -75,8 +54,8 @@ fn strict_yaml(file: &str, text: &str) -> Result<Document, Problem> {
                     "it holds only comments and blank lines",
                 ));
             }
-            (event, line) => {
-                let root = builder.node(event, line, 0)?;
+            _ => {
+                let root = builder.node(event, 0)?;
                 return Ok(Document { root, second_line: builder.second_document()? });
             }
         }
@@ -124,25 +103,19 @@ impl<'a> Builder<'a> {
         Problem::new(self.file, line, Effect::Refused, format!("it is not valid YAML: {reason}"))
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, Option<u32>), Problem> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, u32::try_from(span.start.line()).ok())),
-            Some(Err(error)) => {
-                Err(self.refuse(u32::try_from(error.marker().line()).ok(), error.info()))
-            }
-            None => Err(self.refuse(None, "it ends early")),
-        }
+    fn next(&mut self) -> Result<Event, Problem> {
+        self.parser.next().map_err(|error| self.refuse(error.line, &error.reason))
     }
 
     fn second_document(&mut self) -> Result<Option<u32>, Problem> {
         self.next()?;
         loop {
             match self.next() {
-                Ok((Event::DocumentStart(_) | Event::DocumentEnd, _)) => {}
-                Ok((Event::Scalar(text, ScalarStyle::Plain, ..), _))
+                Ok(Event { token: Token::Boundary, .. }) => {}
+                Ok(Event { token: Token::Scalar { text, style: Style::Plain, .. }, .. })
                     if matches!(&*text, "" | "~") => {}
-                Ok((Event::StreamEnd, _)) => return Ok(None),
-                Ok((_, line)) | Err(Problem { line, .. }) => return Ok(line),
+                Ok(Event { token: Token::StreamEnd, .. }) => return Ok(None),
+                Ok(Event { line, .. }) | Err(Problem { line, .. }) => return Ok(line),
             }
         }
     }
@@ -161,38 +134,36 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn node(&mut self, event: Event<'a>, line: Option<u32>, depth: usize) -> Result<Item, Problem> {
-        let before = self.total;
+    fn node(
+        &mut self,
+        Event { token, anchor, line }: Event,
+        depth: usize,
+    ) -> Result<Item, Problem> {
+        let (before, was_in_flow) = (self.total, self.is_in_flow);
         self.total.depth = 0;
-        let text_bytes = if let Event::Scalar(text, ..) = &event { text.len() } else { 0 };
+        let text_bytes = if let Token::Scalar { text, .. } = &token { text.len() } else { 0 };
         self.charge(Weight { nodes: 1, text_bytes, depth }, line)?;
-        let (value, anchor) = match event {
-            Event::Alias(anchor) => {
-                let Some((node, weight)) = self.anchors.get(&anchor).cloned() else {
-                    return Err(self.refuse(line, "an anchor contains itself"));
+        self.is_in_flow |=
+            matches!(token, Token::ListStart { is_flow: true } | Token::MapStart { is_flow: true });
+        let value = match token {
+            Token::Alias(name) => {
+                let Some((node, weight)) = self.anchors.get(&name).cloned() else {
+                    return Err(self.refuse(line, "an alias names no anchor, or one that contains itself; text that starts with * needs quotes"));
                 };
                 self.charge(Weight { depth: depth + weight.depth, ..weight }, line)?;
-                (node.value, 0)
+                node.value
             }
-            Event::Scalar(text, style, anchor, tag) => {
-                let is_text = tag.map_or(style != ScalarStyle::Plain, |tag| {
-                    !matches!(&*tag.suffix, "int" | "float" | "bool" | "null")
-                });
-                (
-                    Rc::new(if is_text {
-                        Value::Text(text.into_owned())
-                    } else {
-                        scalar::resolve(&text)
-                    }),
-                    anchor,
-                )
+            Token::Scalar { text, style, tag } => {
+                let value = dialect::reveal(&text, style, self.is_in_flow)
+                    .and_then(|text| scalar::read(text, style == Style::Plain, tag.as_deref()));
+                Rc::new(value.map_err(|reason| self.refuse(line, reason))?)
             }
-            Event::SequenceStart(anchor, _) => (Rc::new(self.list(depth)?), anchor),
-            Event::MappingStart(anchor, _) => (Rc::new(self.map(depth)?), anchor),
+            Token::ListStart { .. } => Rc::new(self.list(depth)?),
+            Token::MapStart { .. } => Rc::new(self.map(depth)?),
             _ => return Err(self.refuse(line, "a value is missing")),
         };
         let node = Item { line, value };
-        if anchor != 0 {
+        if let Some(anchor) = anchor {
             let weight = Weight {
                 nodes: self.total.nodes - before.nodes,
                 text_bytes: self.total.text_bytes - before.text_bytes,
@@ -200,7 +171,7 @@ impl<'a> Builder<'a> {
             };
             self.anchors.insert(anchor, (node.clone(), weight));
         }
-        self.total.depth = self.total.depth.max(before.depth);
+        (self.total.depth, self.is_in_flow) = (self.total.depth.max(before.depth), was_in_flow);
         Ok(node)
     }
 
@@ -208,8 +179,8 @@ impl<'a> Builder<'a> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Value::List(items)),
-                (event, line) => items.push(self.node(event, line, depth + 1)?),
+                Event { token: Token::End, .. } => return Ok(Value::List(items)),
+                event => items.push(self.node(event, depth + 1)?),
             }
         }
     }
@@ -217,11 +188,13 @@ impl<'a> Builder<'a> {
     fn map(&mut self, depth: usize) -> Result<Value, Problem> {
         let mut entries = Vec::new();
         loop {
-            let (event, line) = self.next()?;
-            if event == Event::MappingEnd {
-                return Ok(Value::Map(entries));
-            }
-            let key = match &*self.node(event, line, depth + 1)?.value {
+            let event = self.next()?;
+            let (line, is_merge) = match &event.token {
+                Token::End => return Ok(Value::Map(entries)),
+                Token::Scalar { text, style: Style::Plain, .. } => (event.line, text == "<<"),
+                _ => (event.line, false),
+            };
+            let key = match &*self.node(event, depth + 1)?.value {
                 Value::Text(text) => text.clone(),
                 Value::Bool(flag) => flag.to_string(),
                 Value::Integer(number) => number.to_string(),
@@ -232,15 +205,23 @@ impl<'a> Builder<'a> {
                     );
                 }
             };
-            let (event, value_line) = self.next()?;
-            let node = self.node(event, value_line, depth + 1)?;
-            if key == "<<" {
-                // Of several merged maps the first wins, and here the last entry does.
-                let merged = node.items().iter().rev().chain([&node]).flat_map(Item::entries);
-                entries.extend(merged.map(|entry| Entry { line: None, ..entry.clone() }));
-            } else {
+            let event = self.next()?;
+            let node = self.node(event, depth + 1)?;
+            if !is_merge {
                 entries.push(Entry { key, line, node });
+                continue;
             }
+            let maps = if let Value::List(items) = &*node.value {
+                items
+            } else {
+                std::slice::from_ref(&node)
+            };
+            if !maps.iter().all(|map| matches!(*map.value, Value::Map(_))) {
+                return Err(self.refuse(line, "<< takes a map, or a list of maps"));
+            }
+            // Of several merged maps the first wins, and here the last entry does.
+            let merged = maps.iter().rev().flat_map(Item::entries);
+            entries.extend(merged.map(|entry| Entry { line: None, ..entry.clone() }));
         }
     }
 }

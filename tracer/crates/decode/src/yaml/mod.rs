@@ -1,6 +1,8 @@
 //! YAML and JSON as a kubelet reads them, with line numbers and in bounded memory.
 
 mod builder;
+mod dialect;
+mod libyaml;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -39,6 +41,12 @@ pub struct Entry {
 impl Item {
     pub fn entries(&self) -> &[Entry] {
         if let Value::Map(entries) = &*self.value { entries } else { &[] }
+    }
+
+    /// Of a repeated key, only the last.
+    pub fn last_entries(&self) -> impl Iterator<Item = &Entry> {
+        let mut seen = std::collections::HashSet::new();
+        self.entries().iter().rev().filter(move |entry| seen.insert(&entry.key))
     }
 
     pub fn items(&self) -> &[Item] {
@@ -117,7 +125,7 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Document, Problem> {
     let refuse = |line, message: String| Problem::new(file, line, Effect::Refused, message);
     // Kubernetes takes whatever starts with a brace for JSON, and does not try YAML after it.
     if bytes.trim_ascii_start().starts_with(b"{") {
-        let text = String::from_utf8_lossy(bytes);
+        let text = events::text_of(bytes);
         if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(&text) {
             let reason = error.to_string();
             let reason = reason.split(" at line").next().unwrap_or_default();

@@ -2,6 +2,29 @@
 
 use super::Value;
 
+/// The error is a clause.
+pub fn read(text: String, is_plain: bool, tag: Option<&str>) -> Result<Value, &'static str> {
+    let wanted = tag
+        .and_then(|tag| tag.strip_prefix("tag:yaml.org,2002:"))
+        .filter(|name| matches!(*name, "int" | "float" | "bool" | "null"));
+    if wanted.is_none() && (tag.is_some() || !is_plain) {
+        return Ok(Value::Text(text));
+    }
+    let is_infinite =
+        matches!(text.strip_prefix(['-', '+']).unwrap_or(&text), ".inf" | ".Inf" | ".INF");
+    if is_infinite || matches!(&*text, ".nan" | ".NaN" | ".NAN") {
+        return Err("JSON has no such number; put it in quotes");
+    }
+    match (resolve(&text), wanted) {
+        (value, None)
+        | (value @ Value::Null, Some("null"))
+        | (value @ Value::Bool(_), Some("bool"))
+        | (value @ Value::Integer(_), Some("int" | "float"))
+        | (value @ Value::Float(_), Some("float")) => Ok(value),
+        _ => Err("a value is not of the type that its tag names"),
+    }
+}
+
 pub fn resolve(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
@@ -29,9 +52,10 @@ fn number(text: &str) -> Option<Value> {
         _ => (10, digits),
     };
     if !digits.starts_with(['-', '+'])
-        && let Ok(magnitude) = i64::from_str_radix(digits, radix)
+        && let Ok(magnitude) = u64::from_str_radix(digits, radix)
     {
-        return Some(Value::Integer(if plain.starts_with('-') { -magnitude } else { magnitude }));
+        let number = if plain.starts_with('-') { -i128::from(magnitude) } else { magnitude.into() };
+        return Some(number.try_into().map_or(Value::Float(number as f64), Value::Integer));
     }
     let float = plain.parse::<f64>().ok().filter(|float| float.is_finite())?;
     // On its way through JSON, 80.0 becomes 80.

@@ -39,6 +39,15 @@ fn brackets_and_quotes_may_go_on_at_any_indentation() {
 }
 
 #[test]
+fn go_yamls_own_ways_are_followed() {
+    let root = root(r#"a: ["it\'s", 'b\', "c\\'", d:, e\/]"#);
+    let texts: Vec<_> = root.list("a").iter().filter_map(Item::as_text).collect();
+    assert_eq!(texts, ["it's", r"b\", r"c\'", "d:", r"e\/"]);
+    assert!(problem(r#"a: "\/""#).message.contains("no escape"));
+    assert!(problem("a: [b?c]").message.contains("needs quotes"));
+}
+
+#[test]
 fn scalars_follow_yaml_1_1() {
     let root = root("a: yes\nb: 'yes'\nc: 0644\nd: 1.2.3\ne: !!str 5");
     assert!(root.is_true("a"));
