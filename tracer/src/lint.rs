@@ -20,6 +20,8 @@ use events::{Effect, PodDefinition, Problem, Settings, paths, text_of};
 
 #[derive(Default)]
 pub struct Lint {
+    /// The minor version of the kubelet that is meant.
+    minor: Option<u32>,
     /// Those that the kubelet would run, by file.
     pub pods: BTreeMap<String, PodDefinition>,
     pub configs: BTreeMap<String, Settings>,
@@ -44,8 +46,8 @@ fn is_config(file: &str, bytes: &[u8]) -> bool {
 
 impl Lint {
     /// Fails only for a path that cannot be read at all.
-    pub fn of(paths: &[PathBuf]) -> Result<Self> {
-        let mut lint = Self::default();
+    pub fn of(paths: &[PathBuf], minor: Option<u32>) -> Result<Self> {
+        let mut lint = Self { minor, ..Self::default() };
         let mut files = BTreeMap::new();
         for path in paths {
             let unreadable =
@@ -122,17 +124,29 @@ impl Lint {
                 return Ok(());
             }
         };
-        let (problems, pod);
+        let (mut problems, pod);
         if is_config(file, &bytes) {
             let document;
             (document, problems) = schema::read(file, &bytes, &schema::CONFIG);
+            problems.extend(
+                document
+                    .iter()
+                    .flat_map(|document| schema::validate_config(file, document, self.minor)),
+            );
+            problems.truncate(schema::MAX_PROBLEMS);
+            let is_taken = problems.iter().all(|problem| problem.effect != Effect::Refused);
             self.configs.extend(
-                document.map(|document| (file.to_owned(), config::of_document(absolute, document))),
+                document
+                    .filter(|_| is_taken)
+                    .map(|document| (file.to_owned(), config::of_document(absolute, document))),
             );
         } else if manifest::is_ignored(paths::file_name(file).as_bytes()) {
             problems = vec![skipped("its name starts with a dot, so the kubelet skips it")];
         } else {
             manifest::Manifest { pod, problems, .. } = manifest::parse(file, &bytes);
+            let is_older =
+                self.minor.is_some_and(|minor| minor < config_invalid::REFUSES_REFERENCES);
+            problems.retain(|problem| !is_older || problem.effect != Effect::RefusedByNewer);
             let is_taken = problems.iter().all(|problem| problem.effect != Effect::RefusedByNewer);
             self.pods.extend(pod.filter(|_| is_taken).map(|pod| (file.to_owned(), pod)));
         }

@@ -145,3 +145,60 @@ fn an_odd_key_at_the_top_is_called_that() {
     let output = kstrace(["lint"]).arg(&file).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("a top-level key is unknown"));
 }
+
+#[test]
+fn each_kept_file_is_judged_as_a_kubelet_judges_it() {
+    for (dir, is_taken) in [("taken", true), ("refused", false)] {
+        for file in
+            fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/manifests").join(dir))
+                .unwrap()
+        {
+            let (_, found) = lint(&file.as_ref().unwrap().path());
+            assert_eq!(
+                list(&found, "pods").len() + list(&found, "configs").len() == 1,
+                is_taken,
+                "{file:?}: {found}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_config_that_kills_the_kubelet_fails_with_its_line() {
+    for (line, phrase) in [
+        ("evictionHard: {memory.available: 500MB}", "a value in evictionHard must be a percentage"),
+        ("evictionSoft: {memory.available: 1Gi}", "evictionSoftGracePeriod"),
+        ("cgroupDriver: systemdd", "one of systemd, cgroupfs"),
+        ("imageGCHighThresholdPercent: 70", "below the high one"),
+        ("maxPods: 3000000000", "32 bits"),
+        ("featureGates: {TTLAfterFinished: true}", "was removed in 1.25"),
+        ("featureGates: {NodeSwap: false}", "can only be true"),
+        ("featureGates: {NodeSwpa: true}", "did you mean \"NodeSwap\""),
+    ] {
+        let dir = directory(&[("config", &format!("{CONFIG}{line}\n"))]);
+        let output =
+            kstrace(["lint", "--kubelet-version", "v1.34.3"]).arg(dir.path()).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        assert!(
+            output.status.code() == Some(1)
+                && printed.contains("config:5: ")
+                && printed.contains(phrase),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
+fn a_gate_is_judged_only_for_a_version() {
+    let dir =
+        directory(&[("config", &format!("{CONFIG}featureGates: {{TTLAfterFinished: true}}\n"))]);
+    assert!(stdout_of(kstrace(["lint"]).arg(dir.path())).contains("pass --kubelet-version"));
+    assert!(
+        stdout_of(kstrace(["lint", "--kubelet-version", "1.24"]).arg(dir.path()))
+            .contains("0 findings")
+    );
+    assert!(
+        stderr(&kstrace(["lint", "--kubelet-version", "34"]).arg(dir.path()).output().unwrap())
+            .contains("such as 1.34")
+    );
+}

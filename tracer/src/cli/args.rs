@@ -78,6 +78,9 @@ pub enum Command {
     Lint {
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
+        /// Judge as this version would, such as 1.34; feature gates depend on it
+        #[arg(long, value_name = "VERSION", value_parser = values::minor_version)]
+        kubelet_version: Option<u32>,
         /// Print the pods, configs and findings as JSON
         #[arg(long)]
         json: bool,

@@ -56,7 +56,7 @@ fn run(command: Command) -> Result<u8> {
             console::print(|out| manual::completions(out, shell)).map(|()| 0)
         }
         Command::Man => console::print(manual::page).map(|()| 0),
-        Command::Lint { paths, json } => lint::run(&paths, json),
+        Command::Lint { paths, kubelet_version, json } => lint::run(&paths, kubelet_version, json),
         Command::Service(action) => service::run(action).map(|()| 0),
         Command::Boots { dir, json } => boots::run(&dir, json).map(|()| 0),
         Command::Explain { id } => explain::run(id.as_deref()).map(|()| 0),

@@ -62,6 +62,14 @@ pub fn probe(text: &str) -> Result<EndpointTarget, String> {
     Ok(EndpointTarget { name: name.to_owned(), url: url.to_owned(), role: EndpointRole::Custom })
 }
 
+pub fn minor_version(text: &str) -> Result<u32, String> {
+    let minor = text
+        .trim_start_matches('v')
+        .strip_prefix("1.")
+        .and_then(|rest| rest.split('.').next()?.parse().ok());
+    minor.ok_or_else(|| "give a version such as 1.34 or v1.34.3".to_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

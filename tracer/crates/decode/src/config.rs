@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use events::{Problem, SECOND, Settings, paths, text_of};
+use events::{Effect, Problem, SECOND, Settings, paths, text_of};
 
 use super::{
     duration,
@@ -69,8 +69,18 @@ pub fn discover(root: &Root, working_dir: &str, flags: &BTreeMap<String, String>
             .filter_map(|document| document.get("featureGates"))
             .flat_map(Item::entries);
         gate_files.extend(gates.take(MAX_GATES).map(|gate| (gate.key.clone(), file.clone())));
-        layers.documents.extend(document);
         problems.extend(found);
+        if let Some(document) = document {
+            // The kubelet itself says which gate it refuses, and a drop-in can complete another file.
+            let mut found = if files.len() == 1 {
+                schema::validate_config(file, &document, None)
+            } else {
+                schema::validate_config_values(file, &document)
+            };
+            found.retain(|problem| problem.effect == Effect::Refused);
+            problems.extend(found.into_iter().take(schema::MAX_PROBLEMS));
+            layers.documents.push(document);
+        }
     }
     let settings = effective(&layers, working_dir, config_file.is_some());
     Settings { config_file, config_dir, files, gate_files, problems, ..settings }
@@ -175,7 +185,6 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use events::Effect;
 
     fn settings(files: &[(&str, &str)], flags: &[(&str, &str)]) -> Settings {
         let dir = tempfile::tempdir().unwrap();

@@ -2,6 +2,7 @@
 
 pub mod certificate;
 pub mod config;
+pub mod container_log;
 pub mod duration;
 pub mod files;
 pub mod flags;
@@ -10,6 +11,7 @@ pub mod kubeconfig;
 pub mod layout;
 pub mod log;
 pub mod manifest;
+mod quantity;
 pub mod quote;
 pub mod runtime_log;
 pub mod schema;

@@ -8,6 +8,11 @@ use super::{Nanos, is_default, vocabulary};
 pub const ETCD: &str = "etcd";
 pub const API_SERVER: &str = "kube-apiserver";
 
+/// A static pod's UID is a hash, and no UUID.
+pub fn is_static_uid(uid: &str) -> bool {
+    !uid.contains('-')
+}
+
 vocabulary! {
     /// A kubelet's effective settings.
     #[derive(Default)]

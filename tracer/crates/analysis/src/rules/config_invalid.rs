@@ -12,7 +12,7 @@ use crate::{
 rule!("config-invalid", Config);
 
 /// The first release that refuses a static pod which refers to API objects.
-const REFUSES_REFERENCES: u32 = 34;
+pub const REFUSES_REFERENCES: u32 = 34;
 
 fn find<'a>(Case { timeline, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut findings = configs(timeline);
@@ -56,18 +56,23 @@ fn configs<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
             let mut finding =
                 Finding { ongoing: cured.is_none(), evidence: vec![event], ..describe(problem) };
             name_writer(&mut finding, timeline, &problem.file, event.at_ns);
-            if is_fatal
-                && run.start_seen
-                && (run.first_listing.is_some() || run.at(RunStep::HealthzOk).is_some())
-            {
+            if is_fatal && got_past(timeline, run, &problem.file) {
                 // The kubelet is the judge, and it got past this.
                 finding.severity = Severity::Info;
-            } else if is_fatal && run.start_seen {
-                finding.lost =
-                    Some((run.exec.at_ns, cured.map_or(timeline.end_ns, |exec| exec.at_ns)));
+            } else if is_fatal && (run.start_seen || timeline.unresolved_failure().is_some()) {
+                // Runs that were rebuilt have no settings, but those since the file was written had these.
+                let since_ns =
+                    written_ns(timeline, &problem.file, event.at_ns.max(timeline.start_ns));
+                let earlier = timeline.runs.iter().find(|it| {
+                    it.config.is_none() && it.has_failed() && Some(it.exec.at_ns) >= since_ns
+                });
+                finding.lost = Some((
+                    earlier.map_or(run.exec.at_ns, |it| it.exec.at_ns.min(run.exec.at_ns)),
+                    cured.map_or(timeline.end_ns, |exec| exec.at_ns),
+                ));
                 finding.leads =
                     vec![Lead { party: Party::Kubelet, span: run.life(), focus: Focus::LastWords }];
-                finding.holds_up = vec![Link::Exit(Reason::Config)];
+                finding.holds_up = vec![Link::Exit(Reason::Config), Link::Exit(Reason::Other)];
                 finding.evidence.extend(run.exit.map(|(exit, _)| exit).into_iter().chain(cured));
             }
             findings.push(finding);
@@ -76,10 +81,24 @@ fn configs<'a>(timeline: &Timeline<'a>) -> Vec<Finding<'a>> {
     findings
 }
 
+/// When the file was last written before `until_ns`.
+fn written_ns(timeline: &Timeline<'_>, file: &str, until_ns: Nanos) -> Option<Nanos> {
+    let versions = timeline.host.files.get(&(FileRole::Config, file))?;
+    versions.iter().map(|(event, _)| event.at_ns).rfind(|at_ns| *at_ns <= until_ns)
+}
+
+fn got_past(timeline: &Timeline<'_>, run: &Run<'_>, file: &str) -> bool {
+    if run.start_seen {
+        return run.first_listing.is_some() || run.at(RunStep::HealthzOk).is_some();
+    }
+    // It may have read another version of the file.
+    run.loops_ns().is_some()
+        && written_ns(timeline, file, timeline.end_ns).is_some_and(|at_ns| at_ns < run.exec.at_ns)
+}
+
 fn name_writer<'a>(finding: &mut Finding<'a>, timeline: &Timeline<'a>, file: &str, read_ns: Nanos) {
-    let versions = timeline.host.files.get(&(FileRole::Config, file)).into_iter().flatten();
-    let written = versions.take_while(|(event, _)| event.at_ns <= read_ns).last();
-    if let Some(writer) = written.and_then(|(event, _)| timeline.host.writer_of(file, event.at_ns))
+    if let Some(writer) =
+        written_ns(timeline, file, read_ns).and_then(|at_ns| timeline.host.writer_of(file, at_ns))
     {
         finding.summary += &format!(" It was written{}.", by(Some(writer)));
         finding.evidence.push(writer.0);

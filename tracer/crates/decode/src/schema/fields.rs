@@ -7,15 +7,20 @@ use std::{
 
 use events::{Effect, Problem};
 
+use super::formats::{QUANTITY, is_rfc_3339};
 use crate::{
-    duration,
+    duration, quantity,
     yaml::{Entry, Item, Value},
 };
 
-type Fields = Vec<(&'static str, &'static str)>;
+pub type Fields = Vec<(&'static str, &'static str)>;
 
-static TYPES: LazyLock<HashMap<&str, Fields>> = LazyLock::new(|| {
-    let lines = include_str!("fields.txt").lines().filter(|line| !line.starts_with('#'));
+pub static TYPES: LazyLock<HashMap<&str, Fields>> =
+    LazyLock::new(|| table(include_str!("fields.txt")));
+
+/// Each type's name is followed by its `FIELD:WORD`s.
+pub fn table(text: &'static str) -> HashMap<&'static str, Fields> {
+    let lines = text.lines().filter(|line| !line.starts_with('#'));
     let (mut types, mut current) = (HashMap::<_, Fields>::new(), "");
     for word in lines.flat_map(str::split_whitespace) {
         match word.split_once(':') {
@@ -24,10 +29,10 @@ static TYPES: LazyLock<HashMap<&str, Fields>> = LazyLock::new(|| {
         }
     }
     types
-});
+}
 
 /// More than are ever shown, so that the gravest are among them.
-const MAX_FOUND: usize = 200;
+pub const MAX_FOUND: usize = 200;
 
 /// Whether `found` looks like a slip of the hand for `known`.
 pub fn is_near(found: &str, known: &str) -> bool {
@@ -52,7 +57,7 @@ pub fn check(file: &str, root: &Item, kind: &'static str) -> Vec<Problem> {
     checker.problems
 }
 
-fn join(path: &str, key: &str) -> String {
+pub fn join(path: &str, key: &str) -> String {
     if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
 }
 
@@ -70,19 +75,28 @@ impl Checker<'_> {
         let wanted = match (&*node.value, expected) {
             (Value::Null, _)
             | (_, "any")
-            | (Value::Text(_), "text" | "scalar")
+            | (Value::Text(_), "text" | "int-or-text")
             | (Value::Bool(_), "bool") => return,
-            (Value::Integer(_), "int" | "number" | "scalar")
-            | (Value::Float(_), "number" | "scalar") => return,
+            (Value::Integer(_), "long" | "number" | "quantity")
+            | (Value::Float(_), "number" | "quantity") => return,
+            (Value::Integer(number), "int" | "int-or-text") if i32::try_from(*number).is_ok() => {
+                return;
+            }
             (Value::Text(text), "duration") if duration::parse(text).is_some() => return,
+            (Value::Text(text), "quantity")
+                if quantity::parse(text.trim_matches(' ')).is_some() =>
+            {
+                return;
+            }
+            (Value::Text(text), "time") if is_rfc_3339(text) => return,
             (Value::List(items), _) if let Some(item) = inner('[', ']') => {
                 let items = items.iter().enumerate();
                 return items.for_each(|(index, node)| {
                     self.value(node, item, &format!("{path}[{index}]"), parent)
                 });
             }
-            (Value::Map(entries), _) if let Some(value) = inner('{', '}') => {
-                return entries.iter().for_each(|entry| {
+            (Value::Map(_), _) if let Some(value) = inner('{', '}') => {
+                return node.last_entries().for_each(|entry| {
                     self.value(&entry.node, value, &format!("a value in {path}"), None)
                 });
             }
@@ -94,8 +108,12 @@ impl Checker<'_> {
             }
             (_, "text") => "text",
             (_, "bool") => "true or false, without quotes",
-            (_, "int") => "a whole number, without quotes",
-            (_, "number" | "scalar") => "a number",
+            (Value::Integer(_), "int" | "int-or-text") => "a number that fits in 32 bits",
+            (_, "int" | "long") => "a whole number, without quotes",
+            (_, "int-or-text") => "a whole number or a name",
+            (_, "number") => "a number",
+            (_, "quantity") => QUANTITY,
+            (_, "time") => "a time such as 2026-01-02T15:04:05Z, or null",
             (_, "duration") => "a duration with a unit, such as 20s",
             _ if expected.starts_with('[') => "a list",
             _ => "a map of fields",

@@ -1,11 +1,18 @@
 //! Checks a manifest or a config against the fields that the kubelet knows.
 
+mod config;
 mod fields;
+mod formats;
 mod pod;
 #[cfg(test)]
 mod tests;
 
-pub use self::pod::validate as validate_pod;
+mod values;
+
+pub use self::{
+    config::{validate as validate_config, validate_values as validate_config_values},
+    pod::validate as validate_pod,
+};
 use events::{Effect, Problem};
 
 use super::yaml::{self, Item};

@@ -1,8 +1,10 @@
-//! The commonest ways in which a well-formed Pod fails the kubelet's validation. For the rest, the
-//! kubelet's own log tells.
+//! What the kubelet's validation asks of a Pod's fields together. For the rarer rules, its own log tells.
+
+use std::collections::HashSet;
 
 use events::{Effect, Problem};
 
+use super::{POD, fields::TYPES, formats, values::Findings};
 use crate::yaml::Item;
 
 /// Volume sources and environment sources that need the API server.
@@ -13,158 +15,223 @@ const API_PROJECTIONS: [&str; 5] =
 const API_ENVIRONMENT: [&str; 4] =
     ["valueFrom.secretKeyRef", "valueFrom.configMapKeyRef", "secretRef", "configMapRef"];
 
-struct Findings<'f> {
-    file: &'f str,
-    problems: Vec<Problem>,
+const HANDLERS: [&str; 5] = ["exec", "httpGet", "tcpSocket", "grpc", "sleep"];
+
+fn number(node: &Item, field: &str) -> i64 {
+    node.get(field).and_then(Item::as_integer).unwrap_or(0)
 }
 
-fn is_label(name: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    !name.is_empty()
-        && name.chars().all(is_allowed)
-        && !name.starts_with('-')
-        && !name.ends_with('-')
-}
-
-impl Findings<'_> {
-    fn refuse(&mut self, near: &Item, field: &str, message: String) {
-        let line = near.get(field).unwrap_or(near).line;
-        self.problems.push(Problem::new(self.file, line, Effect::Refused, message));
+fn references(found: &mut Findings<'_>, nodes: &[Item], fields: &[&str]) {
+    let is_set = |it: &&Item| {
+        it.as_text()
+            .map_or(!it.entries().is_empty() || !it.items().is_empty(), |text| !text.is_empty())
+    };
+    for node in nodes {
+        for (field, used) in
+            fields.iter().filter_map(|field| Some((field, node.get(field).filter(is_set)?)))
+        {
+            let message = format!(
+                "a static pod may not use {field}, which needs the API server; from 1.34 the kubelet refuses the file"
+            );
+            found.report(used.line, Effect::RefusedByNewer, message);
+        }
     }
+}
 
-    fn label(&mut self, node: &Item, path: &str, field: &str) {
-        if !node.text(field).is_some_and(|name| name.len() <= 63 && is_label(name)) {
-            self.refuse(
-                node,
+fn unique<'i>(
+    found: &mut Findings<'_>,
+    nodes: impl IntoIterator<Item = &'i Item>,
+    field: &str,
+    what: &str,
+) {
+    let mut seen = HashSet::new();
+    for node in
+        nodes.into_iter().filter(|node| node.text(field).is_some_and(|text| !seen.insert(text)))
+    {
+        found.refuse(node, field, format!("two {what} have the same {field}"));
+    }
+}
+
+fn probes(found: &mut Findings<'_>, container: &Item, path: &str) {
+    for field in [
+        "livenessProbe",
+        "startupProbe",
+        "readinessProbe",
+        "lifecycle.postStart",
+        "lifecycle.preStop",
+    ] {
+        let Some(probe) = container.get(field) else { continue };
+        if HANDLERS.iter().filter(|handler| probe.get(handler).is_some()).count() != 1 {
+            found.refuse(
+                container,
                 field,
-                format!("{path}.{field} must be 1 to 63 lower-case letters, digits and dashes"),
+                format!(
+                    "{path}.{field} must have exactly one of exec, httpGet, tcpSocket and the like"
+                ),
+            );
+        }
+        if ["livenessProbe", "startupProbe"].contains(&field)
+            && number(probe, "successThreshold") > 1
+        {
+            found.refuse(
+                probe,
+                "successThreshold",
+                format!("{path}.{field}.successThreshold must be 1"),
             );
         }
     }
+}
 
-    fn one_of(&mut self, node: &Item, path: &str, field: &str, allowed: &[&str]) {
-        if node.text(field).is_some_and(|value| !allowed.contains(&value)) {
-            self.refuse(
-                node,
-                field,
-                format!("{path}.{field} must be one of {}", allowed.join(", ")),
+fn container(
+    found: &mut Findings<'_>,
+    container: &Item,
+    path: &str,
+    (spec, volumes): (&Item, &HashSet<&str>),
+) {
+    for (index, mount) in container.list("volumeMounts").iter().enumerate() {
+        if mount.text("name").is_some_and(|name| !volumes.contains(name)) {
+            found.refuse(
+                mount,
+                "name",
+                format!("{path}.volumeMounts[{index}] names no volume in spec.volumes"),
+            );
+        }
+        if mount.text("mountPropagation") == Some("Bidirectional")
+            && !container.is_true("securityContext.privileged")
+        {
+            found.refuse(
+                mount,
+                "mountPropagation",
+                format!("{path} must be privileged for a Bidirectional mount"),
             );
         }
     }
-
-    fn references(&mut self, nodes: &[Item], fields: &[&str]) {
-        for node in nodes {
-            let is_set = |found: &&Item| {
-                found
-                    .as_text()
-                    .map_or(!found.entries().is_empty() || !found.items().is_empty(), |text| {
-                        !text.is_empty()
-                    })
-            };
-            for (field, found) in
-                fields.iter().filter_map(|field| Some((field, node.get(field).filter(is_set)?)))
-            {
-                let message = format!(
-                    "a static pod may not use {field}, which needs the API server; from 1.34 the kubelet refuses the file"
-                );
-                self.problems.push(Problem::new(
-                    self.file,
-                    found.line,
-                    Effect::RefusedByNewer,
-                    message,
-                ));
-            }
+    for (index, port) in container.list("ports").iter().enumerate() {
+        if spec.is_true("hostNetwork")
+            && ![0, number(port, "containerPort")].contains(&number(port, "hostPort"))
+        {
+            found.refuse(
+                port,
+                "hostPort",
+                format!(
+                    "{path}.ports[{index}].hostPort must equal containerPort on the host's network"
+                ),
+            );
         }
     }
+    for (index, variable) in container.list("env").iter().enumerate() {
+        let Some(source) = variable.get("valueFrom") else { continue };
+        if variable.text("value").is_some() || !source.entries().iter().any(|it| !it.node.is_null())
+        {
+            found.refuse(
+                variable,
+                "valueFrom",
+                format!("{path}.env[{index}] must have a value, or one source in valueFrom"),
+            );
+        }
+    }
+    for resource in ["cpu", "memory", "ephemeral-storage"] {
+        let [request, limit] = ["requests", "limits"].map(|list| {
+            formats::amount(&container.get("resources")?.get(list)?.field(resource)?.value)
+        });
+        // Rounding must not make 0.3 more than 300m.
+        if request.zip(limit).is_some_and(|(request, limit)| request > limit * (1.0 + 1e-12)) {
+            found.refuse(
+                container,
+                "resources.requests",
+                format!("{path} requests more {resource} than its limit"),
+            );
+        }
+    }
+    let escalation = "securityContext.allowPrivilegeEscalation";
+    if container.is_true("securityContext.privileged")
+        && container.get(escalation).is_some()
+        && !container.is_true(escalation)
+    {
+        found.refuse(
+            container,
+            escalation,
+            format!("{path} is privileged, so allowPrivilegeEscalation cannot be false"),
+        );
+    }
+    probes(found, container, path);
+    unique(found, container.list("volumeMounts"), "mountPath", "volumeMounts");
+    unique(found, container.list("ports"), "name", "ports");
+    references(found, container.list("env"), &API_ENVIRONMENT);
+    references(found, container.list("envFrom"), &API_ENVIRONMENT);
+}
 
-    fn container(&mut self, container: &Item, path: &str, spec: &Item) {
-        self.label(container, path, "name");
-        if container.text("image").is_none() {
-            self.refuse(container, "image", format!("{path}.image is required"));
-        }
-        self.one_of(container, path, "imagePullPolicy", &["Always", "IfNotPresent", "Never"]);
-        for (index, mount) in container.list("volumeMounts").iter().enumerate() {
-            if !spec.list("volumes").iter().any(|volume| volume.text("name") == mount.text("name"))
+fn tolerations(found: &mut Findings<'_>, spec: &Item) {
+    for (index, toleration) in spec.list("tolerations").iter().enumerate() {
+        let exists = toleration.text("operator") == Some("Exists");
+        let fault = match (toleration.text("key"), toleration.text("value")) {
+            (None, _) if !exists => "has no key, so its operator must be Exists",
+            (_, Some(_)) if exists => "has the operator Exists, so it can have no value",
+            _ if toleration.get("tolerationSeconds").is_some()
+                && toleration.text("effect") != Some("NoExecute") =>
             {
-                self.refuse(
-                    mount,
-                    "name",
-                    format!("{path}.volumeMounts[{index}] names no volume in spec.volumes"),
-                );
+                "has tolerationSeconds, so its effect must be NoExecute"
             }
-            if mount.text("mountPath").is_none() {
-                self.refuse(
-                    mount,
-                    "mountPath",
-                    format!("{path}.volumeMounts[{index}].mountPath is required"),
-                );
-            }
-        }
-        for (index, port) in container.list("ports").iter().enumerate() {
-            let number = |field| port.get(field).and_then(Item::as_integer).unwrap_or(0);
-            if !(1..=65535).contains(&number("containerPort")) {
-                self.refuse(
-                    port,
-                    "containerPort",
-                    format!("{path}.ports[{index}].containerPort must be from 1 to 65535"),
-                );
-            } else if spec.is_true("hostNetwork")
-                && ![0, number("containerPort")].contains(&number("hostPort"))
-            {
-                self.refuse(port, "hostPort", format!("{path}.ports[{index}].hostPort must equal containerPort on the host's network"));
-            }
-        }
-        self.references(container.list("env"), &API_ENVIRONMENT);
-        self.references(container.list("envFrom"), &API_ENVIRONMENT);
+            _ => continue,
+        };
+        found.refuse(toleration, "operator", format!("spec.tolerations[{index}] {fault}"));
     }
 }
 
 pub fn validate(file: &str, root: &Item) -> Vec<Problem> {
-    let mut found = Findings { file, problems: Vec::new() };
-    let (metadata, spec) = (root.get("metadata").unwrap_or(root), root.get("spec").unwrap_or(root));
+    let mut findings = Findings::of(file, root, POD.kind);
+    let (found, spec) = (&mut findings, root.get("spec").unwrap_or(root));
     match root.text("metadata.name") {
-        None => found.refuse(root, "metadata", "metadata.name is required".to_owned()),
+        None => found.refuse(root, "metadata", "metadata.name is required"),
         // The kubelet appends a dash and the node's name before it validates.
-        Some(name) if name.len() > 251 || !format!("{name}-n").split('.').all(is_label) => {
-            found.refuse(
-                metadata,
-                "name",
-                "metadata.name may hold only lower-case letters, digits, dashes and dots"
-                    .to_owned(),
-            );
-        }
+        Some(name) if !formats::is_subdomain(&format!("{name}-n")) => found.refuse(
+            root,
+            "metadata.name",
+            "metadata.name may hold only lower-case letters, digits, dashes and dots",
+        ),
         Some(_) => {}
     }
-    if root.text("metadata.namespace").is_some() {
-        found.label(metadata, "metadata", "namespace");
+    if root.get("spec").is_none() {
+        found.refuse(root, "spec", "spec.containers is required");
     }
-    if root.list("spec.containers").is_empty() {
-        found.refuse(root, "spec", "spec.containers must hold at least one container".to_owned());
+    if spec.text("dnsPolicy") == Some("None") && spec.list("dnsConfig.nameservers").is_empty() {
+        found.refuse(
+            spec,
+            "dnsPolicy",
+            "with dnsPolicy None, spec.dnsConfig.nameservers is required",
+        );
     }
-    found.one_of(spec, "spec", "restartPolicy", &["Always", "OnFailure", "Never"]);
-    let mut names = std::collections::HashSet::new();
+    let volumes = spec.list("volumes");
+    let names = volumes.iter().filter_map(|volume| volume.text("name")).collect();
     for list in ["initContainers", "containers"] {
-        for (index, container) in spec.list(list).iter().enumerate().take(super::MAX_PROBLEMS * 10)
-        {
-            let path = format!("spec.{list}[{index}]");
-            found.container(container, &path, spec);
-            if container.text("name").is_some_and(|name| !names.insert(name)) {
-                found.refuse(
-                    container,
-                    "name",
-                    format!("{path}.name is the name of another container"),
-                );
-            }
+        for (index, each) in spec.list(list).iter().enumerate() {
+            container(found, each, &format!("spec.{list}[{index}]"), (spec, &names));
         }
     }
-    for (index, volume) in spec.list("volumes").iter().enumerate() {
-        found.label(volume, &format!("spec.volumes[{index}]"), "name");
-        found.references(volume.list("projected.sources"), &API_PROJECTIONS);
+    for (index, volume) in volumes.iter().enumerate() {
+        if TYPES["Volume"]
+            .iter()
+            .filter(|(field, _)| *field != "name" && volume.get(field).is_some())
+            .count()
+            > 1
+        {
+            found.refuse(volume, "name", format!("spec.volumes[{index}] has more than one source"));
+        }
+        references(found, volume.list("projected.sources"), &API_PROJECTIONS);
     }
-    found.references(spec.list("volumes"), &API_VOLUMES);
-    found.references(
+    unique(
+        found,
+        spec.list("initContainers").iter().chain(spec.list("containers")),
+        "name",
+        "containers",
+    );
+    unique(found, volumes, "name", "volumes");
+    tolerations(found, spec);
+    references(found, volumes, &API_VOLUMES);
+    references(
+        found,
         std::slice::from_ref(spec),
         &["serviceAccountName", "serviceAccount", "imagePullSecrets", "resourceClaims"],
     );
-    found.problems
+    findings.problems
 }
