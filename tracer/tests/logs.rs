@@ -162,6 +162,10 @@ fn what_holds_no_start_is_refused_with_its_cause() {
     let nested = (0..6).fold(log(SHORT).into_bytes(), |inner, _| gzip(&inner));
     for (bytes, cause) in [
         (b"Mar  3 12:00:00 n1 cron[3]: hello\n".to_vec(), "a line of a kubelet"),
+        (
+            b"Mar  3 12:00:00 n1 crio[3]: level=info msg=hello\n".to_vec(),
+            "the container runtime's lines",
+        ),
         (b"age-encryption.org/v1\n".to_vec(), "encrypted"),
         (b"PK\x03\x04 and no more".to_vec(), "cut short"),
         (nested, "more than 4 deep"),
@@ -177,4 +181,90 @@ fn a_recording_can_be_piped_or_gzipped_and_an_export_follows_its_name() {
     assert_eq!(stdout_of(kstrace(["why", "-"]).stdin(fs::File::open(&packed).unwrap())), expected);
     stdout_of(kstrace(["export", "-o"]).arg(dir.path().join("x.html")).arg(packed));
     assert!(fs::read_to_string(dir.path().join("x.html")).unwrap().starts_with("<!DOCTYPE"));
+}
+
+/// Seconds after noon, the tag and the message.
+fn log_with(lines: &[(u32, &str, &str)]) -> String {
+    lines.iter().map(|(second, tag, text)| SHORT(*second, tag, 5, text) + "\n").collect()
+}
+
+fn why(bytes: impl AsRef<[u8]>) -> String {
+    let dir = tempfile::tempdir().unwrap();
+    stdout_of(kstrace(["why"]).arg(saved(dir.path(), bytes)))
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[test]
+fn a_task_that_fills_the_time_before_the_kubelet_is_named() {
+    let before = log_with(&[
+        (0, "kernel", "[    0.000000] Linux version 6.1"),
+        (1, "systemd", "Started containerd.service."),
+        (
+            5,
+            "containerd",
+            r#"level=info msg="starting signal loop" namespace=default path=/run/default/drivers pid=9"#,
+        ),
+        (50, "containerd", r#"level=info msg="shim disconnected" id=drivers"#),
+    ]);
+    let answer = why(before
+        + &log(SHORT)
+            .replace("12:00:", "12:01:")
+            .split_inclusive('\n')
+            .skip(3)
+            .collect::<String>());
+    assert!(answer.contains("containerd.service ran `drivers` for 45 s"), "{answer}");
+}
+
+#[test]
+fn a_static_pods_last_words_come_from_its_own_log_and_a_workloads_never_do() {
+    let runtime = log_with(&[
+        (
+            13,
+            "containerd",
+            r#"level=info msg="RunPodSandbox for &PodSandboxMetadata{Name:db-n1,Uid:u1,Namespace:n,Attempt:0,} returns sandbox id \"a\"""#,
+        ),
+        (
+            14,
+            "containerd",
+            r#"level=info msg="CreateContainer within sandbox \"a\" for container &ContainerMetadata{Name:main,Attempt:0,}""#,
+        ),
+        (
+            16,
+            "kubelet",
+            r#"E0303 12:00:16.000000 8 a.go:1] "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"main\" with CrashLoopBackOff" pod="n/db-n1" podUID="u1""#,
+        ),
+        (50, "cron", "the end"),
+    ]);
+    let journal = log(SHORT) + &runtime.replace("kubelet[5]", "kubelet[8]");
+    let words = b"2026-03-03T12:00:15.5Z stderr F fatal: no such table\n";
+    let with_log_at =
+        |path: &str| why(tar(&[("n1/journal.log", journal.as_bytes()), (path, words)]));
+    assert!(with_log_at("n1/pods/n_db-n1_u1/main/0.log").contains("no such table"));
+    assert!(!with_log_at("n1/pods/n_db-n1_a-uuid/main/0.log").contains("no such table"));
+}
+
+#[test]
+fn a_supervisors_log_gives_the_kubelets_lines_within_it() {
+    assert_is_the_start(
+        log(|second, tag, pid, text| match tag {
+            "kubelet" => SHORT(
+                second,
+                "k0s",
+                3,
+                &format!(
+                    r#"time="2026-03-03 12:00:{second:02}" level=info msg={text:?} component=kubelet stream=stderr"#
+                ),
+            ),
+            _ => SHORT(second, tag, pid, text),
+        }),
+        "k0s",
+    );
+}
+
+#[test]
+fn each_of_several_nodes_gets_its_cause_in_the_short_answer() {
+    let answer = why(["n1", "n2", "n3"].map(|node| log(SHORT).replace("n1", node)).concat());
+    assert_eq!(answer.matches("[kubelet-restart-loop]").count(), 3, "{answer}");
 }

@@ -1,18 +1,14 @@
 //! `why`: the short answer, about a file or about this node now.
 
-use std::{
-    io::BufReader,
-    process::{Command, Stdio},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use analysis::Analysis;
 use anyhow::{Context, Result};
-use events::recording::Trace;
+use events::recording::{Extent, Trace};
 
 use super::{args::Why, console, replay, stop::Stopper};
 use crate::{
-    import::{self, Selection},
+    import,
     live::{
         session::{Live, Options, Session},
         source::Choices,
@@ -50,31 +46,15 @@ fn look(no_quotes: bool) -> Result<Trace> {
     Ok(live.trace)
 }
 
-/// Of an earlier boot, only the journal is left.
-fn past_boot(boot: i32) -> Result<Trace> {
-    let mut command = Command::new("journalctl");
-    command
-        .args(["--all", "--quiet", "--output=json", &format!("--boot={boot}")])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped());
-    let mut child = command.spawn().context("cannot run journalctl")?;
-    let mut journal = BufReader::new(child.stdout.take().context("journalctl has no output")?);
-    let imported = import::stream(&mut journal, &Selection::default());
-    drop(journal);
-    child.wait()?;
-    Ok(imported
-        .ok()
-        .with_context(|| {
-            format!("the journal has no kubelet in boot {boot}; see `journalctl --list-boots`")
-        })?
-        .trace)
-}
-
 pub fn run(why: &Why) -> Result<()> {
     let selection = why.among.selection();
     let trace = match &why.file {
-        Some(file) => replay::load_chosen(file, &selection)?,
-        None if selection.boot != 0 => past_boot(selection.boot)?,
+        Some(file) => replay::load_chosen(file, &selection, Extent::Explanation)?,
+        None if selection.boot != 0 => {
+            let failed =
+                || format!("cannot explain boot {}; see `journalctl --list-boots`", selection.boot);
+            import::own_boot(selection.boot).with_context(failed)?.trace
+        }
         None => look(why.privacy.no_quotes)?,
     };
     let trace = replay::protect(trace, &why.privacy)?;

@@ -1,6 +1,7 @@
 //! Opens directories and archives, by what they hold and not by their names. Nothing is written to disk.
 
 use std::{
+    ffi::{OsStr, OsString},
     fs::{self, File},
     io::{BufRead, BufReader, Cursor, Read, Seek},
     path::Path,
@@ -66,7 +67,11 @@ impl Unpacker {
             let mut file = BufReader::with_capacity(BUFFER_BYTES, File::open(path)?);
             let outcome = match file.fill_buf()? {
                 start if start.starts_with(ZIP) => self.zip(file, 0),
-                start if start.starts_with(JOURNAL) => self.journal(path),
+                start if start.starts_with(JOURNAL) => {
+                    let mut flag = OsString::from("--file=");
+                    flag.push(path);
+                    self.journal(&flag)
+                }
                 _ => self.read(&mut file, &name, 0),
             };
             return self.tolerate(&name, outcome);
@@ -85,15 +90,17 @@ impl Unpacker {
         Ok(())
     }
 
-    fn journal(&mut self, path: &Path) -> Result<()> {
+    /// `choice` is the flag that tells journalctl which entries.
+    pub fn journal(&mut self, choice: &OsStr) -> Result<()> {
         let mut command = Command::new("journalctl");
         command
-            .args(["--all", "--output=json", "--file"])
-            .arg(path)
+            .args(["--all", "--quiet", "--output=export"])
+            .arg(choice)
+            .stderr(Stdio::null())
             .stdin(Stdio::null())
             .stdout(Stdio::piped());
         let mut child =
-            command.spawn().context("it is a binary journal, and journalctl cannot be run")?;
+            command.spawn().context("a binary journal needs journalctl, which cannot be run")?;
         let outcome =
             child.stdout.take().map_or(Ok(()), |out| self.log.read(&mut buffered(out), ""));
         child.wait()?;
@@ -152,7 +159,7 @@ impl Unpacker {
             start if start.starts_with(b"\xff\xfe") => {
                 Err(anyhow::anyhow!("it is UTF-16; save it as UTF-8"))
             }
-            _ => self.log.read(&mut input, name.rsplit_once('/').map_or("", |(dir, _)| dir)),
+            _ => self.log.read(&mut input, name),
         };
         self.tolerate(name, outcome)
     }

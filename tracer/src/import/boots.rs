@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use anyhow::{Context, Result, bail, ensure};
 use decode::{
-    layout,
+    layout, runtime_log,
     syslog::{self, Stamp},
     unit_log,
 };
-use events::{Import, Nanos, SECOND};
+use events::{Import, Nanos, SECOND, paths};
 use foldhash::HashMap;
 
 use super::{
@@ -78,26 +78,28 @@ fn by_node(files: Vec<LogFile>, near_ns: Nanos) -> BTreeMap<Rc<str>, Vec<Line>> 
         .iter()
         .flat_map(|file| &file.lines)
         .any(|line| !line.host.is_empty() && layout::LOG_TAGS.contains(&&*line.tag));
-    let mut nodes: BTreeMap<Rc<str>, Vec<Line>> = BTreeMap::new();
+    let mut groups: BTreeMap<(Rc<str>, Rc<str>), Vec<Line>> = BTreeMap::new();
     for LogFile { dir, lines } in files {
-        let dir: Rc<str> = dir.rsplit('/').next().unwrap_or_default().into();
+        let (name, dir): (Rc<str>, Rc<str>) = (paths::file_name(&dir).into(), (*dir).into());
         for line in in_order(lines, near_ns) {
             let host =
-                if line.saved.host.is_empty() && !has_hosts { &dir } else { &line.saved.host };
-            nodes.entry(host.clone()).or_default().push(line);
+                if line.saved.host.is_empty() && !has_hosts { &name } else { &line.saved.host };
+            groups.entry((host.clone(), dir.clone())).or_default().push(line);
         }
     }
-    let is_node = |host: &str, lines: &[Line]| {
+    let ran_one = groups.iter().filter(|((host, _), lines)| {
         (!has_hosts || !host.is_empty()) && lines.iter().any(is_about_a_kubelet)
-    };
-    let others: Vec<_> = nodes
-        .extract_if(.., |host, lines| !is_node(host, lines))
-        .flat_map(|(_, lines)| lines)
-        .collect();
-    if let Some(mut only) =
-        (nodes.len() == 1).then_some(&mut nodes).and_then(|nodes| nodes.first_entry())
-    {
-        only.get_mut().extend(others);
+    });
+    let mut nodes: BTreeMap<Rc<str>, Vec<Line>> =
+        ran_one.map(|((host, _), _)| (host.clone(), Vec::new())).collect();
+    let only = nodes.keys().next().cloned().filter(|_| nodes.len() == 1);
+    for ((host, dir), lines) in groups {
+        let mut names = [&*host].into_iter().chain(dir.rsplit('/')).chain(only.as_deref());
+        if let Some(node) =
+            names.find(|name| nodes.contains_key(*name)).and_then(|name| nodes.get_mut(name))
+        {
+            node.extend(lines);
+        }
     }
     nodes
 }
@@ -172,7 +174,12 @@ pub fn choose(
         has_zone: zone_ns.is_some(),
         counts_from_boot: false,
     };
+    let has_runtime = all().any(|line| runtime_log::TAGS.contains(&&*line.tag));
     let mut nodes = by_node(log.files, near_ns);
+    ensure!(
+        !nodes.is_empty() || !has_runtime,
+        "it has the container runtime's lines, and no start of a kubelet; put the kubelet's log in one directory with it, and name that"
+    );
     if nodes.is_empty() {
         bail!(notes.first().cloned().unwrap_or_else(|| "it is neither a recording nor a timeline JSON, nor a log with a line of a kubelet or its unit; `journalctl -b` prints one".to_owned()));
     }

@@ -2,13 +2,13 @@
 
 use std::{
     borrow::Cow,
-    collections::BTreeMap,
     io::{BufRead, Read},
     rc::Rc,
 };
 
 use anyhow::{Result, ensure};
 use decode::{
+    container_log::{self, Owner},
     layout, log,
     syslog::{self, Head, Stamp},
     unit_log,
@@ -16,11 +16,13 @@ use decode::{
 use events::{Nanos, text_of};
 use foldhash::HashSet;
 
-const MAX_LINE_BYTES: u64 = 64 << 10;
+use super::{entries::Entry, repeats::Repeats};
+
+pub const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_READ_BYTES: u64 = 8 << 30;
 const MAX_KEPT_BYTES: usize = 100 << 20;
-/// A line that differs from this many before it only in its numbers is thinned out from then on.
-const MAX_REPEATS: u32 = 2000;
+/// The tag of a line from a container's own log. Its unit is then `POD/CONTAINER`.
+pub const CONTAINER: &str = "(container)";
 /// What no other Kubernetes program logs.
 const KUBELET_SIGNS: [&str; 5] = [
     " kubelet.go:",
@@ -29,8 +31,9 @@ const KUBELET_SIGNS: [&str; 5] = [
     "run Kubelet",
     "kubelet config file",
 ];
-const KERNEL_SIGNS: [&str; 5] =
-    ["Linux version ", "ut of memory", "I/O error", "-fs error", "blocked for more than"];
+/// A log gives no priorities, so the kernel's errors are known by these.
+pub const KERNEL_TROUBLES: [&str; 4] =
+    ["ut of memory", "I/O error", "-fs error", "blocked for more than"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("it holds {0}; cut it down to the node and the boot in question")]
@@ -63,7 +66,8 @@ pub struct Log {
     /// The latest time that came with its year, and its zone.
     pub latest: Option<(Nanos, Option<Nanos>)>,
     names: HashSet<Rc<str>>,
-    repeats: foldhash::HashMap<u64, u32>,
+    repeats: Repeats,
+    pids: HashSet<u32>,
     read_bytes: u64,
     kept_bytes: usize,
 }
@@ -76,28 +80,21 @@ struct Reader {
     last: Option<Saved>,
     has_rebooted: bool,
     boot_id: String,
-    /// An entry of journalctl's export format.
-    fields: BTreeMap<String, String>,
+    /// `POD/CONTAINER`, if the file is a container's log.
+    container: Option<Rc<str>>,
     is_a_kubelets: bool,
 }
 
 fn without_colours(text: &str) -> Cow<'_, str> {
-    let Some((first, rest)) = text.split_once("\x1b[") else { return text.into() };
+    let Some((first, rest)) =
+        memchr::memchr(0x1b, text.as_bytes()).and_then(|_| text.split_once("\x1b["))
+    else {
+        return text.into();
+    };
     let plain = rest.split("\x1b[").map(|part| {
         part.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |(_, text)| text)
     });
     [first].into_iter().chain(plain).collect::<String>().into()
-}
-
-fn matters(tag: &str, message: &str) -> bool {
-    match tag {
-        "kernel" => {
-            KERNEL_SIGNS.iter().any(|sign| message.contains(sign))
-                || syslog::since_boot(message).is_some()
-        }
-        _ if layout::LOG_TAGS.contains(&tag) => log::may_matter(message),
-        _ => true,
-    }
 }
 
 impl Log {
@@ -123,19 +120,6 @@ impl Log {
         }
     }
 
-    /// A node that has been up for months says the same few things millions of times.
-    fn is_worn(&mut self, head: &Head<'_>) -> bool {
-        let letters =
-            head.message.bytes().take(96).filter(u8::is_ascii_alphabetic).chain(head.tag.bytes());
-        let key = letters.fold(0_u64, |key, byte| key.wrapping_mul(131).wrapping_add(byte.into()));
-        if self.repeats.len() > 1 << 18 {
-            self.repeats.retain(|_, count| *count > MAX_REPEATS / 10);
-        }
-        let count = self.repeats.entry(key).or_default();
-        *count = count.saturating_add(1);
-        *count > MAX_REPEATS && !count.is_multiple_of(MAX_REPEATS / 10)
-    }
-
     fn keep(
         &mut self,
         file: &mut Reader,
@@ -143,15 +127,21 @@ impl Log {
         unit: Option<&str>,
         uptime_ns: Option<Nanos>,
     ) {
-        let own_pid = syslog::klog(head.message).and_then(|(_, pid)| pid);
+        if let Some((tag, message)) = log::relayed(head.message) {
+            return self.keep(
+                file,
+                &Head { tag, pid: None, message: &message, ..*head },
+                None,
+                uptime_ns,
+            );
+        }
+        let own_pid = head.pid.or_else(|| syslog::klog(head.message)?.1);
         let same = |last: &Saved| &*last.host == head.host && &*last.tag == head.tag;
         let (host, tag, pid) = match file.last.take().filter(same) {
-            Some(last) => (
-                last.host,
-                last.tag,
-                head.pid.or(own_pid).or(last.pid.filter(|_| head.host.is_empty())),
-            ),
-            None => (self.name(head.host), self.name(head.tag), head.pid.or(own_pid)),
+            Some(last) => {
+                (last.host, last.tag, own_pid.or(last.pid.filter(|_| head.host.is_empty())))
+            }
+            None => (self.name(head.host), self.name(head.tag), own_pid),
         };
         let unit = unit.map(|unit| self.name(unit));
         let saved = Saved {
@@ -166,10 +156,24 @@ impl Log {
             uptime_ns,
         };
         // A run begins with its first line, whatever that says.
-        let is_first = head.pid.or(own_pid).is_some()
-            && layout::LOG_TAGS.contains(&head.tag)
-            && self.repeats.insert(u64::from(pid.unwrap_or(0)), 0).is_none();
-        if is_first || file.has_rebooted || (matters(head.tag, head.message) && !self.is_worn(head))
+        let is_kubelets = layout::LOG_TAGS.contains(&head.tag);
+        let is_first = is_kubelets && own_pid.is_some_and(|pid| self.pids.insert(pid));
+        if is_first || file.has_rebooted {
+            self.repeats.note_start();
+        }
+        let matters = || match head.tag {
+            "kernel" => {
+                KERNEL_TROUBLES
+                    .iter()
+                    .chain(&["Linux version "])
+                    .any(|sign| head.message.contains(sign))
+                    || syslog::since_boot(head.message).is_some()
+            }
+            _ => !is_kubelets || log::may_matter(head.message),
+        };
+        if is_first
+            || file.has_rebooted
+            || (matters() && !self.repeats.is_worn(head.tag, head.message))
         {
             self.note_date(Some(head.stamp));
             self.note_date(
@@ -188,59 +192,34 @@ impl Log {
         file.last = Some(saved);
     }
 
-    fn journal_entry(
-        &mut self,
-        file: &mut Reader,
-        fields: &BTreeMap<String, String>,
-    ) -> Option<()> {
-        let field = |name: &str| fields.get(name).map(String::as_str);
-        let time_ns = |name| {
-            Some(
-                field(name)?
-                    .parse::<Nanos>()
-                    .ok()?
-                    .saturating_mul(1000)
-                    .clamp(0, events::TIME_LIMIT),
-            )
-        };
-        let stamp = Stamp::Dated { local_ns: time_ns("__REALTIME_TIMESTAMP")?, zone_ns: Some(0) };
-        let before =
-            std::mem::replace(&mut file.boot_id, field("_BOOT_ID").unwrap_or_default().to_owned());
-        file.has_rebooted |= !before.is_empty() && before != file.boot_id;
-        let (host, tag) = (
-            field("_HOSTNAME").unwrap_or_default(),
-            field("SYSLOG_IDENTIFIER").or(field("_COMM")).unwrap_or_default(),
-        );
-        for message in field("MESSAGE")?.lines() {
+    fn entry(&mut self, file: &mut Reader, entry: &Entry) {
+        let Some(stamp) = entry.stamp() else { return };
+        if file.boot_id != entry.boot_id.0 {
+            file.has_rebooted |= !file.boot_id.is_empty();
+            file.boot_id.clone_from(&entry.boot_id.0);
+        }
+        for message in without_colours(&entry.message.0).lines() {
             let head = Head {
                 stamp,
                 is_coarse: false,
-                host,
-                tag,
-                pid: field("_PID").and_then(|pid| pid.parse().ok()),
+                host: &entry.host.0,
+                tag: entry.tag(),
+                pid: entry.pid.0.parse().ok(),
                 message,
             };
-            self.keep(
-                file,
-                &head,
-                field("UNIT").or(field("_SYSTEMD_UNIT")),
-                time_ns("__MONOTONIC_TIMESTAMP"),
-            );
+            self.keep(file, &head, entry.unit(), entry.uptime_ns());
         }
-        Some(())
     }
 
     fn line(&mut self, file: &mut Reader, text: &str) {
-        if text.starts_with("__CURSOR=") || !file.fields.is_empty() {
-            match text.split_once('=') {
-                Some((name, value)) if file.fields.len() < 128 => {
-                    drop(file.fields.insert(name.to_owned(), value.to_owned()))
-                }
-                _ if text.is_empty() => {
-                    let fields = std::mem::take(&mut file.fields);
-                    self.journal_entry(file, &fields);
-                }
-                _ => {}
+        if let Some(container) = file.container.clone() {
+            if let Some((stamp, message)) = container_log::line(text) {
+                self.keep(
+                    file,
+                    &Head { stamp, is_coarse: false, host: "", tag: CONTAINER, pid: None, message },
+                    Some(&container),
+                    None,
+                );
             }
         } else if let Some(head) = Head::parse(text) {
             self.keep(file, &head, None, None);
@@ -250,12 +229,7 @@ impl Log {
                 remark.rsplit_once(" at ").and_then(|(_, when)| syslog::dated(when.get(4..)?));
             self.note_date(end.map(|(stamp, _)| stamp));
         } else if text.starts_with('{') && text.contains("\"__REALTIME_TIMESTAMP\"") {
-            let all: BTreeMap<String, serde_json::Value> =
-                serde_json::from_str(text).unwrap_or_default();
-            let fields = all
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, serde_json::from_value(value).ok()?)));
-            self.journal_entry(file, &fields.collect());
+            self.entry(file, &serde_json::from_str(text).unwrap_or_default());
         } else if let Some(last) = file.last.clone().filter(|last| {
             !text.is_empty() && (last.host.is_empty() || text.starts_with([' ', '\t']))
         }) {
@@ -279,8 +253,14 @@ impl Log {
         }
     }
 
-    pub fn read(&mut self, input: &mut dyn BufRead, dir: &str) -> Result<()> {
-        let (mut file, mut bytes) = (Reader::default(), Vec::new());
+    /// `path` is the file's name, where it has one.
+    pub fn read(&mut self, input: &mut dyn BufRead, path: &str) -> Result<()> {
+        let owner = Owner::of(path);
+        if owner.as_ref().is_some_and(|owner| !owner.is_of_the_node) {
+            return Ok(());
+        }
+        let container = owner.map(|owner| self.name(&format!("{}/{}", owner.pod, owner.container)));
+        let (mut file, mut bytes) = (Reader { container, ..Reader::default() }, Vec::new());
         let outcome = (|| {
             while input.take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
                 self.spend(bytes.len() as u64)?;
@@ -288,23 +268,31 @@ impl Log {
                     self.kept_bytes <= MAX_KEPT_BYTES,
                     TooLarge("more than 100 MB of lines that can tell of a start")
                 );
-                self.line(
-                    &mut file,
-                    without_colours(&text_of(bytes.trim_ascii_end()))
-                        .trim_start_matches('\u{feff}'),
-                );
+                let text = text_of(bytes.trim_ascii_end());
+                let text = without_colours(text.trim_start_matches('\u{feff}'));
+                if text.starts_with("__CURSOR=") {
+                    let (entry, read_bytes) = Entry::exported(input)?;
+                    self.spend(read_bytes)?;
+                    self.entry(&mut file, &entry);
+                } else {
+                    self.line(&mut file, &text);
+                }
                 bytes.clear();
             }
             Ok(())
         })();
-        self.line(&mut file, "");
         // Its last line tells how long the node was watched.
         file.lines.extend(file.last.map(|last| Saved { tag: self.name(""), ..last }));
         // The API server and the rest write the same header.
         file.lines.retain(|line| {
-            file.is_a_kubelets || !line.host.is_empty() || &*line.tag == "containerd"
+            file.is_a_kubelets
+                || !line.host.is_empty()
+                || ["containerd", CONTAINER].contains(&&*line.tag)
         });
-        self.files.push(LogFile { dir: dir.to_owned(), lines: file.lines });
+        self.files.push(LogFile {
+            dir: path.rsplit_once('/').map_or("", |(dir, _)| dir).to_owned(),
+            lines: file.lines,
+        });
         outcome
     }
 }

@@ -2,8 +2,10 @@
 
 mod archive;
 mod boots;
+mod entries;
 mod lines;
 mod rebuild;
+mod repeats;
 
 use std::{io::BufRead, path::Path};
 
@@ -11,6 +13,7 @@ use anyhow::Result;
 use events::recording::Trace;
 
 use self::archive::Unpacker;
+pub use self::entries::Text;
 
 /// Which of the nodes and boots in the logs are wanted.
 #[derive(Clone, Default)]
@@ -36,6 +39,13 @@ pub fn stream(input: &mut dyn BufRead, selection: &Selection) -> Result<Imported
     let mut unpacker = Unpacker::default();
     unpacker.read(input, "", 0)?;
     finish(unpacker, selection)
+}
+
+/// One boot of this machine's own journal.
+pub fn own_boot(boot: i32) -> Result<Imported> {
+    let mut unpacker = Unpacker::default();
+    unpacker.journal(format!("--boot={boot}").as_ref())?;
+    finish(unpacker, &Selection::default())
 }
 
 pub fn path(path: &Path, selection: &Selection) -> Result<Imported> {

@@ -8,12 +8,15 @@ use decode::{
     unit_log::{self, UnitLog},
 };
 use events::{
-    Basis, Boot, ClockAnchor, Event, Import, Kind, KubeletId, Nanos, Source,
+    Basis, Boot, ClockAnchor, Event, Import, Kind, KubeletId, Nanos, Party, Source,
     recording::{Header, Trace},
     scrub::Scrubber,
 };
 
-use super::boots::{Dating, Line};
+use super::{
+    boots::{Dating, Line},
+    lines::{CONTAINER, KERNEL_TROUBLES},
+};
 
 /// Where the log gives no pids, a kubelet's first lines take that of klog's first header. A run with none gets its own number.
 fn pids(lines: &[Line]) -> Vec<Option<u32>> {
@@ -83,6 +86,13 @@ impl Rebuilder {
 
     fn read(&mut self, line: &Line, at_ns: Nanos, pid: Option<u32>) {
         let (saved, unit) = (&line.saved, self.writer(line));
+        if &*saved.tag == CONTAINER {
+            let party = Party::Container(unit.unwrap_or_default());
+            let quote = self.transcript.quote_of(party, &saved.message, at_ns, &self.scrubber);
+            return self.events.extend(
+                quote.map(|quote| Event::new(Source::Journal, at_ns, Kind::Quote(Box::new(quote)))),
+            );
+        }
         let entry = Entry {
             at_ns,
             pid,
@@ -110,15 +120,17 @@ impl Rebuilder {
             }
             self.add(Source::Systemd, at_ns, Kind::Unit(Box::new(state)));
         }
-        if runtime_log::TAGS.contains(&entry.identifier)
-            && let Some(kind) = self.runtime.read(&log::Line::parse(entry.message), &self.scrubber)
-        {
-            self.add(Source::Journal, at_ns, kind);
+        if runtime_log::TAGS.contains(&entry.identifier) {
+            let said = log::Line::parse(entry.message);
+            self.events.extend(self.runtime.task(&said, entry.unit.unwrap_or_default(), at_ns));
+            self.events.extend(
+                self.runtime
+                    .read(&said, &self.scrubber)
+                    .map(|kind| Event::new(Source::Journal, at_ns, kind)),
+            );
         }
         let is_routine = entry.is_the_kernels()
-            && !["emory", "error", "blocked for"]
-                .iter()
-                .any(|word| entry.message.contains(word) && !entry.message.contains("Memory"));
+            && !KERNEL_TROUBLES.iter().any(|word| entry.message.contains(word));
         if !is_kubelets
             && !is_routine
             && let Some(quote) = self.transcript.quote(&entry, &self.scrubber)

@@ -89,17 +89,17 @@ fn causes<'f, 'a>(analysis: &'f Analysis<'a>) -> Vec<&'f Finding<'a>> {
     shown.into_iter().map(|(_, finding)| finding).collect()
 }
 
-fn answer(analysis: &Analysis<'_>, room: usize, is_last: bool) -> Vec<String> {
+fn answer(analysis: &Analysis<'_>) -> Vec<String> {
     let timeline = &analysis.timeline;
     let mut lines = paragraph("", &summary::verdict_with_flaws(analysis), 4);
     lines.extend(paragraph("", &format!("({})", summary::about(timeline)), 1));
     let notes = summary::caveats(analysis);
-    let notes = if notes.is_empty() || !is_last {
+    let notes = if notes.is_empty() {
         Vec::new()
     } else {
         [vec![String::new()], paragraph("", &notes.join(" "), 3)].concat()
     };
-    let (causes, room) = (causes(analysis), room.saturating_sub(notes.len()));
+    let (causes, room) = (causes(analysis), LINES - notes.len());
     if causes.is_empty() {
         lines.extend([String::new(), "No fault was found.".to_owned()]);
     }
@@ -122,15 +122,60 @@ fn answer(analysis: &Analysis<'_>, room: usize, is_last: bool) -> Vec<String> {
     lines
 }
 
-/// Kubelets that ran side by side share the lines.
-pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
-    let room = (LINES + 1) / analyses.len().max(1);
-    let answers = (1..).zip(analyses).map(|(number, analysis)| {
-        answer(analysis, room.saturating_sub(1), number == analyses.len())
+/// One of several nodes: its state, and a line or two for each cause.
+fn digest(analysis: &Analysis<'_>, room: usize) -> Vec<String> {
+    let name =
+        summary::node_name(&analysis.timeline).map_or(String::new(), |name| format!("{name}: "));
+    let state = analysis.headline.split("; ").next().unwrap_or_default().trim_end_matches('.');
+    let mut causes = causes(analysis);
+    let is_costly = |it: &&Finding<'_>| !it.is_warning() && it.on_path_ns >= WARNING_DELAY;
+    let routine: Vec<_> = analysis
+        .findings
+        .iter()
+        .filter(is_costly)
+        .filter(|it| !causes.iter().any(|other| std::ptr::eq(*it, *other)))
+        .collect();
+    causes.extend(routine);
+    let most = (room.saturating_sub(1) / causes.len().max(1)).max(1);
+    let lines = causes.iter().flat_map(|it| {
+        paragraph(
+            "  ",
+            &format!("[{}] {}", it.id, if most > 1 { &it.summary } else { &it.cause }),
+            most,
+        )
     });
-    let lines = answers.collect::<Vec<_>>().join(&String::new());
-    let shown = if lines.len() > LINES { LINES - 1 } else { LINES };
-    let more = (lines.len() > LINES)
-        .then(|| format!("There are {} nodes; `kstrace report` has them all.", analyses.len()));
-    lines.iter().take(shown).chain(&more).try_for_each(|line| writeln!(out, "{line}"))
+    paragraph("", &format!("{name}{state}"), 1).into_iter().chain(lines).take(room).collect()
+}
+
+/// Kubelets that ran side by side share the lines.
+fn side_by_side(analyses: &[Analysis<'_>]) -> Vec<String> {
+    const LEAST_ROOM: usize = 3;
+    let notes = paragraph(
+        "",
+        &analyses.iter().take(1).flat_map(summary::caveats).collect::<Vec<_>>().join(" "),
+        2,
+    );
+    let left = LINES - notes.len() - 1;
+    let mut shown: Vec<_> = analyses.iter().collect();
+    if shown.len() > left / LEAST_ROOM {
+        shown.sort_by_key(|it| (it.path.reached.is_some(), it.warnings().next().is_none()));
+        shown.truncate(left / LEAST_ROOM);
+    }
+    let room = left / shown.len().max(1);
+    let digests =
+        shown.iter().flat_map(|it| digest(it, room - 1).into_iter().chain([String::new()]));
+    let when = analyses
+        .first()
+        .and_then(|it| summary::when(&it.timeline))
+        .map(|when| format!(", the first {when}"))
+        .unwrap_or_default();
+    digests
+        .chain([format!("{} nodes{when}. `kstrace report` has more.", analyses.len())])
+        .chain(notes)
+        .collect()
+}
+
+pub fn write(out: &mut dyn Write, analyses: &[Analysis<'_>]) -> io::Result<()> {
+    let lines = if let [only] = analyses { answer(only) } else { side_by_side(analyses) };
+    lines.iter().try_for_each(|line| writeln!(out, "{line}"))
 }

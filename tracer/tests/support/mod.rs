@@ -43,6 +43,16 @@ pub fn race() -> PathBuf {
     recording("manifest-missed.kst")
 }
 
+/// The files of the lab's cases whose names end so. The lab points this at what it has just recorded.
+pub fn cases(ending: &str) -> Vec<PathBuf> {
+    let dir = std::env::var_os("KSTRACE_RECORDINGS").map_or_else(|| recording(""), PathBuf::from);
+    let files = std::fs::read_dir(&dir).unwrap().map(|entry| entry.unwrap().path());
+    let mut cases: Vec<_> = files.filter(|path| path.to_string_lossy().ends_with(ending)).collect();
+    assert!(!cases.is_empty(), "no *{ending} in {}", dir.display());
+    cases.sort();
+    cases
+}
+
 /// Every recording of the lab that is kept.
 pub fn recordings() -> Vec<PathBuf> {
     let files = std::fs::read_dir(recording("")).unwrap().map(|entry| entry.unwrap().path());

@@ -70,21 +70,34 @@ impl Entry<'_> {
     }
 }
 
-/// Quotes units and the kernel.
+/// Quotes units, containers and the kernel.
 #[derive(Default)]
 pub struct Transcript(BTreeMap<Party, Quoter>);
 
 impl Transcript {
+    fn quoter(&mut self, party: Party) -> Option<&mut Quoter> {
+        let has_room = self.0.len() < MAX_PARTIES || self.0.contains_key(&party);
+        has_room.then(|| self.0.entry(party).or_insert_with_key(|party| Quoter::new(party.clone())))
+    }
+
+    /// A line of a program's own log.
+    pub fn quote_of(
+        &mut self,
+        party: Party,
+        text: &str,
+        at_ns: Nanos,
+        scrubber: &Scrubber,
+    ) -> Option<Quote> {
+        self.quoter(party)?.quote(&Line::parse(text), None, at_ns, scrubber)
+    }
+
     pub fn quote(&mut self, entry: &Entry<'_>, scrubber: &Scrubber) -> Option<Quote> {
         let party = if entry.is_the_kernels() {
             Party::Kernel
         } else {
             Party::Unit(entry.unit?.to_owned())
         };
-        if self.0.len() >= MAX_PARTIES && !self.0.contains_key(&party) {
-            return None;
-        }
-        let quoter = self.0.entry(party).or_insert_with_key(|party| Quoter::new(party.clone()));
+        let quoter = self.quoter(party)?;
         if entry.is_the_kernels() {
             let is_oom =
                 entry.message.contains("Killed process") && entry.message.contains("ut of memory");

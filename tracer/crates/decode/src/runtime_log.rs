@@ -1,6 +1,9 @@
 //! What containerd's and CRI-O's lines mean, at their default level.
 
-use events::{Container, ContainerState, Kind, Pull, PullState, Sandbox, scrub::Scrubber};
+use events::{
+    Command, Container, ContainerState, Event, Kind, Nanos, Pull, PullState, Sandbox, Source,
+    scrub::Scrubber, short_id,
+};
 use foldhash::HashMap;
 
 use crate::log::{Line, between};
@@ -8,7 +11,6 @@ use crate::log::{Line, between};
 /// The tags of their lines in the system's log.
 pub const TAGS: [&str; 2] = ["containerd", "crio"];
 const MAX_REMEMBERED: usize = 20_000;
-const ID_CHARS: usize = 13;
 
 fn is_name(text: &str) -> bool {
     let bare = text.replacen("@sha256:", "", 1);
@@ -50,10 +52,12 @@ pub struct RuntimeLog {
     /// Each sandbox's pod's UID.
     pods: HashMap<String, String>,
     containers: HashMap<String, Container>,
+    /// When each task that is no pod's began, and its shim.
+    tasks: HashMap<String, (Nanos, u32)>,
 }
 
 fn short(id: &str) -> Option<String> {
-    named(id.get(..ID_CHARS)?)
+    named(&short_id(id))
 }
 
 fn sandbox(id: &str, namespace: &str, name: &str, uid: &str) -> Option<Sandbox> {
@@ -89,11 +93,34 @@ fn container(
 
 impl RuntimeLog {
     pub fn read(&mut self, line: &Line, scrubber: &Scrubber) -> Option<Kind> {
-        if self.pods.len() + self.containers.len() > MAX_REMEMBERED {
+        if self.pods.len() + self.containers.len() + self.tasks.len() > MAX_REMEMBERED {
             *self = Self::default();
         }
         let pulled = pull(line, scrubber).map(|pull| Kind::Pull(Box::new(pull)));
         pulled.or_else(|| self.of_containerd(line)).or_else(|| of_crio(&line.message))
+    }
+
+    /// A script can have containerd run a program outside Kubernetes. This gives that program, once it has ended.
+    pub fn task(&mut self, line: &Line, unit: &str, at_ns: Nanos) -> Option<Event> {
+        if line.message == "starting signal loop" && line.field("namespace") != "k8s.io" {
+            self.tasks.insert(
+                named(events::paths::file_name(line.field("path")))?,
+                (at_ns, line.field("pid").parse().ok()?),
+            );
+        }
+        let (program, (began_ns, pid)) = self.tasks.remove_entry(
+            Some(line.field("id")).filter(|_| line.message == "shim disconnected")?,
+        )?;
+        let command = Command {
+            unit: unit.to_owned(),
+            parent_pid: 0,
+            program,
+            line: None,
+            ended_ns: Some(at_ns),
+            exit: None,
+            starts_kubelet: false,
+        };
+        Some(Event::new(Source::Journal, began_ns, Kind::Command(Box::new(command))).by(pid))
     }
 
     fn of_containerd(&mut self, line: &Line) -> Option<Kind> {

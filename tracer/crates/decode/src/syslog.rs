@@ -6,9 +6,9 @@ use jiff::{civil, tz::Offset};
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 /// Every time zone is a multiple of this from UTC.
-const ZONE_STEP: Nanos = 900 * SECOND;
+pub const ZONE_STEP: Nanos = 900 * SECOND;
 /// A program's own time is trusted up to this long before its line was stamped.
-const MAX_LAG: Nanos = 60 * SECOND;
+pub(crate) const MAX_LAG: Nanos = 60 * SECOND;
 const DAY: Nanos = 86_400 * SECOND;
 /// It is a leap year, so any day exists in it.
 pub const UNKNOWN_YEAR: i16 = 2000;
@@ -41,7 +41,7 @@ pub struct Head<'l> {
 }
 
 fn midnight_ns(year: i16, month: i8, day: i8) -> Option<Nanos> {
-    let date = civil::Date::new(year, month, day).ok().filter(|_| (1970..2040).contains(&year))?;
+    let date = civil::Date::new(year, month, day).ok().filter(|_| (1970..2043).contains(&year))?;
     Some(Offset::UTC.to_timestamp(date.into()).ok()?.as_second() * SECOND)
 }
 
@@ -57,6 +57,11 @@ impl Stamp {
                 candidates.min_by_key(|at_ns| (at_ns - near_ns).abs()).unwrap_or(near_ns) + time_ns
             }
         }
+    }
+
+    pub fn unix_ns(self) -> Option<Nanos> {
+        let Self::Dated { local_ns, zone_ns } = self else { return None };
+        Some(local_ns - zone_ns?)
     }
 
     pub fn in_unknown_year(self) -> Option<Nanos> {

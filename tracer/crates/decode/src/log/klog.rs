@@ -2,12 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use events::{MILLISECOND, Nanos, SECOND, Tone};
+use events::{MILLISECOND, Nanos, Tone};
 
-/// Every time zone is a multiple of this from UTC.
-const ZONE_STEP: Nanos = 900 * SECOND;
-/// A line that seems older than this when it is read has a clock step in between.
-const MAX_LAG: Nanos = 60 * SECOND;
+use crate::syslog::{self, MAX_LAG, Stamp, ZONE_STEP};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Line {
@@ -43,15 +40,8 @@ impl Line {
 fn klog(text: &str) -> Option<Line> {
     let (header, rest) =
         text.split_once("] ").filter(|_| text.starts_with(['I', 'W', 'E', 'F']))?;
-    let [_, minutes, seconds] = header.split(' ').nth(1)?.split(':').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let seconds = f64::from(minutes.parse::<u8>().ok()?) * 60.0 + seconds.parse::<f64>().ok()?;
-    let line = Line {
-        time_ns: Some((seconds * 1e9).round() as Nanos),
-        tone: Some(tone(&text[..1])),
-        ..Line::default()
-    };
+    let (Stamp::Yearless { time_ns, .. }, _) = syslog::klog(header)? else { return None };
+    let line = Line { time_ns: Some(time_ns), tone: Some(tone(&text[..1])), ..Line::default() };
     let Some((message, rest)) = quoted(rest) else {
         return Some(Line { message: rest.to_owned(), ..line });
     };

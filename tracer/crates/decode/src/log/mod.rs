@@ -240,6 +240,10 @@ pub fn interpret(line: &Line) -> Option<LogLine> {
         Topic::NodeAddressFailed => fields.reason(ADDRESS_REASONS, &text),
         Topic::ManifestPathMissing if !text.contains("does not exist") => return None,
         Topic::SyncLoopBlocked => fields.reason(LOOP_REASONS, &text),
+        Topic::NetworkNotReady => fields.name(
+            "directory",
+            cni_dir(&format!("{text} {}", line.field("networkReady"))).as_slice(),
+        ),
         Topic::Fatal => fields.fatal(&text),
         Topic::DriverRegistered => fields.name("name", &[between(&text, "with name: ", " ")]),
         Topic::DeviceRegistered => fields.name("name", &[line.field("resourceName")]),
@@ -277,4 +281,20 @@ pub fn interpret(line: &Line) -> Option<LogLine> {
     let is_about_no_pod =
         matches!(topic, Topic::PodNamed | Topic::PodFailed) && !fields.0.contains_key("pod");
     (!is_about_no_pod).then_some(LogLine { topic, fields: fields.0 })
+}
+
+/// k0s runs the kubelet and the runtime, and logs each of their lines as a message of its own. This is whose line it is, and the line.
+pub fn relayed(text: &str) -> Option<(&'static str, String)> {
+    let line =
+        (text.starts_with("time=") && text.contains(" component=")).then(|| Line::parse(text))?;
+    let writer = [crate::layout::COMM, "containerd"]
+        .into_iter()
+        .find(|name| line.field("component") == *name)?;
+    line.fields.contains_key("stream").then_some((writer, line.message))
+}
+
+/// The directory in CRI-O's complaint that it has no network config.
+pub fn cni_dir(message: &str) -> Option<&str> {
+    let dir = between(message, "CNI configuration file in ", ". Has").trim_end_matches('/');
+    (dir.starts_with('/') && dir.len() < 256 && !dir.contains(' ')).then_some(dir)
 }

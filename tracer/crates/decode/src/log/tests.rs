@@ -70,3 +70,12 @@ fn the_lag_is_the_same_in_every_zone() {
     }
     assert_eq!(line.lag(0), 0, "the clock stepped");
 }
+
+#[test]
+fn crio_names_its_network_directory() {
+    let said = "Network plugin returns error: No CNI configuration file in /etc/kubernetes/cni/net.d/. Has your network provider started?";
+    assert_eq!(
+        (cni_dir(said), cni_dir("cni plugin not initialized")),
+        (Some("/etc/kubernetes/cni/net.d"), None)
+    );
+}
