@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, ops::ControlFlow, os::fd::AsFd, process::Stdio};
 
-use events::{Nanos, text_of};
+use events::Nanos;
 use rustix::{
     process::{Signal, set_parent_process_death_signal},
     thread::{LinkNameSpaceType, move_into_link_name_space},
@@ -14,7 +14,10 @@ use tokio::{
 };
 
 use super::lines::{Lines, MAX_LINE_BYTES};
-use crate::live::source::{clock, discovery::KubeletContext};
+use crate::{
+    import::Text,
+    live::source::{clock, discovery::KubeletContext},
+};
 
 /// A message that is not text arrives as a list of numbers, four times as long.
 const MAX_ENTRY_BYTES: usize = 5 * MAX_LINE_BYTES;
@@ -28,7 +31,7 @@ pub struct Entry {
     #[serde(rename = "__REALTIME_TIMESTAMP")]
     unix_us: String,
     #[serde(rename = "MESSAGE")]
-    message: Message,
+    message: Text,
     #[serde(rename = "_PID", default)]
     pub pid: String,
     #[serde(rename = "SYSLOG_IDENTIFIER")]
@@ -39,27 +42,7 @@ pub struct Entry {
     #[serde(rename = "UNIT")]
     about_unit: Option<String>,
     #[serde(rename = "_CMDLINE")]
-    command_line: Option<Message>,
-}
-
-#[derive(Deserialize)]
-#[serde(from = "Field")]
-struct Message(String);
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Field {
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-impl From<Field> for Message {
-    fn from(field: Field) -> Self {
-        Self(match field {
-            Field::Text(text) => text,
-            Field::Bytes(bytes) => text_of(&bytes).into_owned(),
-        })
-    }
+    command_line: Option<Text>,
 }
 
 impl Entry {
@@ -91,6 +74,8 @@ impl Entry {
 pub struct Journal {
     /// The kubelet's mount namespace, when that has a journal and is not kstrace's.
     mounts: Option<File>,
+    /// Its pid namespace then. journalctl watches its files through /proc/self, which must exist in that /proc.
+    pids: Option<File>,
     /// Selects the kubelet's entries.
     pub own: String,
 }
@@ -101,10 +86,11 @@ impl Journal {
     pub fn of(node: &KubeletContext) -> Self {
         let kubelet = &node.kubelet;
         let has_own = !kubelet.shares_mounts() && node.root.find("/run/systemd/journal").is_ok();
-        let mounts =
-            has_own.then(|| File::open(format!("/proc/{}/ns/mnt", kubelet.pid)).ok()).flatten();
+        let [mounts, pids] = ["mnt", "pid"].map(|kind| {
+            has_own.then(|| File::open(format!("/proc/{}/ns/{kind}", kubelet.pid)).ok()).flatten()
+        });
         let pid = if mounts.is_some() { kubelet.process.namespace_pid } else { kubelet.pid };
-        Self { mounts, own: format!("_PID={pid}") }
+        Self { mounts, pids, own: format!("_PID={pid}") }
     }
 
     pub fn query(&self, arguments: &[impl AsRef<std::ffi::OsStr>]) -> io::Result<Query> {
@@ -135,7 +121,13 @@ impl Journal {
         };
         // SAFETY: the closure only makes syscalls, and allocates nothing.
         unsafe { command.pre_exec(prepare) };
-        command.spawn().map(Query)
+        let Some(pids) = &self.pids else { return command.spawn().map(Query) };
+        // Only the children of this thread are born there, and it can start no thread until it is back.
+        let ours = File::open("/proc/thread-self/ns/pid")?;
+        move_into_link_name_space(pids.as_fd(), Some(LinkNameSpaceType::ProcessID))?;
+        let child = command.spawn();
+        move_into_link_name_space(ours.as_fd(), Some(LinkNameSpaceType::ProcessID))?;
+        child.map(Query)
     }
 }
 

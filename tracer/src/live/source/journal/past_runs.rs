@@ -35,15 +35,23 @@ pub async fn read(
         ControlFlow::Continue(())
     };
     journal.query(&arguments)?.read(each).await?;
+    Ok(of(entries.iter().rev().map(Entry::decoded), sink))
+}
+
+/// The runs that these entries tell of, all of which are over.
+pub fn of<'e>(
+    entries: impl Iterator<Item = decode::journal::Entry<'e>>,
+    sink: &Sink,
+) -> Vec<Vec<Event>> {
     let (mut runs, mut events) = (Runs::default(), Vec::new());
-    for entry in entries.iter().rev() {
-        events.extend(runs.read(&entry.decoded(), &Line::parse(entry.message()), &sink.scrubber()));
+    for entry in entries {
+        events.extend(runs.read(&entry, &Line::parse(entry.message), &sink.scrubber()));
     }
     events.extend(runs.finish(true));
-    Ok(events
+    events
         .split_inclusive(|event| matches!(event.kind, Kind::Exit(_)))
         .map(<[Event]>::to_vec)
-        .collect())
+        .collect()
 }
 
 fn has_failed(run: &[Event]) -> bool {
@@ -57,7 +65,7 @@ fn has_failed(run: &[Event]) -> bool {
 /// Records the unbroken series of failures at the end.
 pub fn report(sink: &Sink, mut runs: Vec<Vec<Event>>) {
     let first = runs.iter().rposition(|run| !has_failed(run)).map_or(0, |clean| clean + 1);
-    for run in runs.drain(first..) {
+    for run in runs.drain(first.max(runs.len().saturating_sub(MAX_RUNS))..) {
         sink.send_all(run.into_iter().map(|event| Event { node: sink.node(), ..event }).collect());
     }
 }

@@ -8,10 +8,19 @@ use crate::live::source::{
     journalctl::{Entry, Journal},
 };
 
-pub async fn follow(reader: Reader, node: Arc<KubeletContext>, pending: impl Sized) {
-    let journal = Journal::of(&node);
+pub async fn follow(
+    reader: Reader,
+    node: Arc<KubeletContext>,
+    relay: Option<u32>,
+    pending: impl Sized,
+) {
+    let mut journal = Journal::of(&node);
+    if let Some(relay) = relay {
+        journal.own = format!("_PID={relay}");
+    }
     let mut position = "--lines=all".to_owned();
-    if node.kubelet.started_ns < reader.sink.began_ns() {
+    // A relay's log holds the kubelets before this one too.
+    if relay.is_some() || node.kubelet.started_ns < reader.sink.began_ns() {
         position = history::rebuild(&journal, &reader, &node.kubelet)
             .await
             .unwrap_or_else(|_| "--lines=0".to_owned());

@@ -4,7 +4,15 @@ mod file;
 mod history;
 mod journal;
 
-use std::{cell::RefCell, fs, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    cell::RefCell,
+    fs,
+    path::PathBuf,
+    rc::Rc,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use decode::{files::Root, journal::KubeletLog, layout, log::Line};
 use events::{Kind, Nanos, Reason, Source, Topic, paths};
@@ -16,6 +24,7 @@ use super::{
     changed,
     discovery::{ContextWatch, KubeletContext, NO_KUBELET},
     journalctl::Entry,
+    procfs,
 };
 
 /// Long enough for a kubelet's last words to get through journald.
@@ -26,19 +35,37 @@ const RETRY: Duration = Duration::from_secs(1);
 struct Reader {
     sink: Rc<Sink>,
     pid: u32,
+    ready_ns: Arc<OnceLock<Nanos>>,
     node_name: watch::Sender<Option<(u32, String)>>,
     log: RefCell<KubeletLog>,
     attention: Attention,
+    /// The log is a supervisor's, which relays the kubelet's lines among its own.
+    is_relayed: bool,
 }
 
 impl Reader {
+    fn own<'t>(&self, text: &'t str) -> Option<Cow<'t, str>> {
+        if !self.is_relayed {
+            return Some(text.into());
+        }
+        decode::log::relayed(text)
+            .filter(|(writer, _)| *writer == layout::COMM)
+            .map(|(_, line)| line.into())
+    }
+
     fn entry(&self, entry: &Entry) {
         self.line(entry.message(), entry.at_ns(), entry.unix_ns());
     }
 
     fn line(&self, text: &str, received_ns: Nanos, received_unix_ns: Nanos) {
+        if let Some(text) = self.own(text) {
+            self.take(&text, |line| received_ns - line.lag(received_unix_ns));
+        }
+    }
+
+    fn take(&self, text: &str, when: impl FnOnce(&Line) -> Nanos) {
         let line = Line::parse(text);
-        let at_ns = received_ns - line.lag(received_unix_ns);
+        let at_ns = when(&line);
         let kinds = self.log.borrow_mut().read(&line, at_ns, &self.sink.scrubber());
         for kind in kinds {
             if let Kind::Log(meaning) = &kind
@@ -46,6 +73,9 @@ impl Reader {
             {
                 let named = Some((self.pid, name.to_owned()));
                 self.node_name.send_if_modified(|known| std::mem::replace(known, named) != *known);
+            }
+            if matches!(&kind, Kind::Log(it) if it.topic == Topic::BecameReady) {
+                self.ready_ns.get_or_init(|| at_ns);
             }
             // The kubelet's own complaint is the first sign of a runtime that fails at its work.
             if matches!(&kind, Kind::Log(it) if it.topic == Topic::PodFailed && matches!(it.reason(), Some(Reason::CreatePodSandboxError | Reason::CreateContainerError)))
@@ -62,7 +92,14 @@ enum Place {
     File(Arc<Root>, PathBuf),
 }
 
-fn locate(node: &KubeletContext, named: Option<&PathBuf>) -> Result<Place, String> {
+/// The supervisor that relays this kubelet's log, if it has one.
+fn relay_of(pid: u32) -> Option<u32> {
+    let parent = procfs::Status::of(pid).ok()?.number("PPid")?;
+    (procfs::name(parent)? == layout::RELAY).then_some(parent)
+}
+
+/// `writer` is the process whose standard error the log is.
+fn locate(node: &KubeletContext, writer: u32, named: Option<&PathBuf>) -> Result<Place, String> {
     if let Some(path) = named {
         return Ok(Place::File(Arc::default(), path.clone()));
     }
@@ -72,18 +109,21 @@ fn locate(node: &KubeletContext, named: Option<&PathBuf>) -> Result<Place, Strin
             paths::absolute(&node.settings.working_dir, path).into_owned().into(),
         ));
     }
-    let stderr = format!("/proc/{}/fd/2", node.kubelet.pid);
+    let stderr = format!("/proc/{writer}/fd/2");
     match fs::read_link(&stderr) {
         Ok(path) if fs::metadata(&stderr).is_ok_and(|file| file.is_file()) => {
             Ok(Place::File(node.root.clone(), path))
         }
         Ok(target) if !target.to_string_lossy().starts_with("socket:") => {
-            let kept = node
+            let beside = node
                 .settings
                 .kubeconfig
                 .as_deref()
                 .and_then(layout::log_file)
                 .filter(|_| node.settings.layout.is_none());
+            let kept = beside.or_else(|| {
+                node.root.find(layout::SERVICE_LOG).ok().map(|_| layout::SERVICE_LOG.to_owned())
+            });
             let unknown = "the kubelet logs to neither the journal nor a file; if its log ends up in one, pass --kubelet-log";
             Ok(Place::File(node.root.clone(), kept.ok_or(unknown)?.into()))
         }
@@ -128,23 +168,33 @@ async fn run(
         if let Some(node) =
             node.filter(|node| following.as_ref().is_none_or(|(pid, _)| *pid != node.kubelet.pid))
         {
-            let pid = node.kubelet.pid;
+            let (pid, relay) = (node.kubelet.pid, relay_of(node.kubelet.pid));
             let reader = Reader {
                 sink: sink.clone(),
                 pid,
+                ready_ns: node.kubelet.ready_ns.clone(),
                 node_name: node_name.clone(),
                 log: RefCell::default(),
                 attention: attention.clone(),
+                is_relayed: relay.is_some(),
             };
-            let place = locate(&node, named.as_ref());
-            let (mut task, is_by_pid) = (JoinSet::new(), matches!(place, Ok(Place::Journal)));
+            let place = locate(&node, relay.unwrap_or(pid), named.as_ref());
+            let (mut task, is_by_pid) =
+                (JoinSet::new(), relay.is_none() && matches!(place, Ok(Place::Journal)));
             match place {
-                Ok(Place::Journal) => {
-                    drop(task.spawn_local(journal::follow(reader, node.clone(), pending.begin())))
-                }
-                Ok(Place::File(root, path)) => {
-                    drop(task.spawn_local(file::follow(reader, root, path, node.kubelet.clone())))
-                }
+                Ok(Place::Journal) => drop(task.spawn_local(journal::follow(
+                    reader,
+                    node.clone(),
+                    relay,
+                    pending.begin(),
+                ))),
+                Ok(Place::File(root, path)) => drop(task.spawn_local(file::follow(
+                    reader,
+                    root,
+                    path,
+                    node.kubelet.clone(),
+                    pending.begin(),
+                ))),
                 Err(reason) => sink.status(Err(reason)),
             }
             let earlier = following.replace((pid, task));
