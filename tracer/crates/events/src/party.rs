@@ -8,7 +8,7 @@ vocabulary! {
     pub enum Party {
         Kubelet,
         Unit(String),
-        /// By its id.
+        /// By its short id; from a saved log of its own, as `POD/CONTAINER`.
         Container(String),
         Kernel,
     }
@@ -142,6 +142,11 @@ vocabulary! {
         pub mount_point: String,
         pub device: String,
     }
+}
+
+/// Enough to tell containers apart, and what `crictl` shows.
+pub fn short_id(id: &str) -> String {
+    id.chars().take(13).collect()
 }
 
 impl Supply {

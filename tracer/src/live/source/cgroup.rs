@@ -1,17 +1,11 @@
 //! A cgroup's files, and whose it is.
 
 use decode::files::Root;
-use events::{Party, paths, text_of};
+use events::{Party, paths, short_id, text_of};
 
 /// cgroup v2 alone, beside v1, and v1 alone.
 const HIERARCHIES: [&str; 3] =
     ["/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/systemd"];
-/// Enough to tell containers apart, and what `crictl` shows.
-const ID_CHARS: usize = 13;
-
-pub fn short_id(id: &str) -> String {
-    id.chars().take(ID_CHARS).collect()
-}
 
 /// The container or the unit that a cgroup's path ends in.
 pub fn party_of(path: &str) -> Option<Party> {

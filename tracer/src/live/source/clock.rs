@@ -43,6 +43,10 @@ pub fn from_wall(unix_ns: Nanos) -> Nanos {
     anchor.boot_ns - age
 }
 
+pub fn from_rfc_3339(text: &str) -> Option<Nanos> {
+    decode::syslog::dated(text)?.0.unix_ns().map(from_wall)
+}
+
 /// A file's ctime. Never its mtime, which `mv` and `cp -p` keep.
 pub fn changed_ns(file: &Metadata) -> Nanos {
     from_wall(nanos(file.ctime(), file.ctime_nsec()))

@@ -4,13 +4,13 @@ use std::{
     fs::{self, File},
     io,
     os::fd::AsFd,
-    sync::Arc,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
 };
 
 use decode::{
     config,
-    files::Root,
+    files::{Root, Stamp},
     kubeconfig::{self, Kubeconfig},
     layout::Embedded,
 };
@@ -23,6 +23,8 @@ use super::{Sink, clock, procfs, secrets};
 pub const NO_KUBELET: &str = "no kubelet has run yet";
 /// How long after a kubelet's exec the sources look often.
 const START: Nanos = 300 * SECOND;
+const AFTER_READY: Nanos = 2 * SECOND;
+const KUBECONFIG_LIFETIME: Nanos = 10 * SECOND;
 const SETTLED_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
@@ -34,6 +36,8 @@ pub struct Kubelet {
     pub started_ns: Nanos,
     /// Its start is being followed, so the sources look often.
     pub start_seen: bool,
+    /// When it said that its Node is Ready.
+    pub ready_ns: Arc<OnceLock<Nanos>>,
 }
 
 impl Kubelet {
@@ -42,11 +46,25 @@ impl Kubelet {
         let (started_ns, process) = procfs::describe(pid)?;
         let mount_namespace = procfs::namespace(pid, "mnt").unwrap_or_default();
         let hostname = procfs::hostname(Some(pid)).unwrap_or_default();
-        Ok(Self { pid, process, mount_namespace, hostname, started_ns, start_seen })
+        Ok(Self {
+            pid,
+            process,
+            mount_namespace,
+            hostname,
+            started_ns,
+            start_seen,
+            ready_ns: Arc::default(),
+        })
+    }
+
+    /// Its first pods may still be starting.
+    pub fn is_young(&self) -> bool {
+        self.start_seen && clock::now() - self.started_ns < START
     }
 
     pub fn is_starting(&self) -> bool {
-        self.start_seen && clock::now() - self.started_ns < START
+        self.is_young()
+            && self.ready_ns.get().is_none_or(|at_ns| clock::now() - at_ns < AFTER_READY)
     }
 
     pub fn shares_mounts(&self) -> bool {
@@ -55,12 +73,12 @@ impl Kubelet {
 }
 
 /// A kubelet, and the way to what it sees. It stays current after the kubelet exits.
-#[derive(Debug)]
 pub struct KubeletContext {
     pub kubelet: Kubelet,
     pub settings: Settings,
     pub root: Arc<Root>,
     network: Option<File>,
+    last_kubeconfig: Mutex<Option<(Stamp, Nanos, Kubeconfig)>>,
 }
 
 pub type ContextWatch = watch::Receiver<Option<Arc<KubeletContext>>>;
@@ -105,7 +123,21 @@ impl KubeletContext {
             .kubeconfig
             .as_ref()
             .ok_or("the kubelet is standalone: it has no kubeconfig")?;
-        load(file).or_else(|error| {
+        let stamp =
+            self.root.find(file).and_then(|file| file.metadata()).ok().map(|it| Stamp::of(&it));
+        let mut last = self.last_kubeconfig.lock().unwrap_or_else(PoisonError::into_inner);
+        // The files that it names can change without it.
+        if let Some((_, _, kept)) = last.as_ref().filter(|(was, at_ns, _)| {
+            Some(was) == stamp.as_ref() && clock::now() - at_ns < KUBECONFIG_LIFETIME
+        }) {
+            return Ok(kept.clone());
+        }
+        let loaded = load(file);
+        let has_credentials = |it: &&Kubeconfig| it.identity.is_some() || it.token.is_some();
+        *last = stamp
+            .zip(loaded.as_ref().ok().filter(has_credentials))
+            .map(|(stamp, it)| (stamp, clock::now(), it.clone()));
+        loaded.or_else(|error| {
             self.settings
                 .bootstrap_kubeconfig
                 .as_ref()
@@ -206,5 +238,11 @@ pub fn inspect(
         }
         None => config::discover(&root, &working_dir, &kubelet.process.flags),
     };
-    Ok(KubeletContext { kubelet: kubelet.clone(), settings, root, network })
+    Ok(KubeletContext {
+        kubelet: kubelet.clone(),
+        settings,
+        root,
+        network,
+        last_kubeconfig: Mutex::default(),
+    })
 }

@@ -25,6 +25,7 @@ pub mod procfs;
 pub mod roster;
 pub mod scan;
 mod secrets;
+pub mod signs;
 mod sink;
 mod sockets;
 pub mod systemd;

@@ -229,7 +229,7 @@ async fn run(sink: Sink, mut nodes: ContextWatch, attention: Attention) {
             });
             sink.status(read.map_err(|error| format!("cannot read the kubelet's mounts: {error}")));
             let next_change = async {
-                tokio::time::sleep(if node.kubelet.is_starting() {
+                tokio::time::sleep(if node.kubelet.is_young() {
                     STARTING_PAUSE
                 } else {
                     SETTLED_PAUSE

@@ -136,6 +136,7 @@ mod tests {
             hostname,
             started_ns: 0,
             start_seen: true,
+            ready_ns: Default::default(),
         };
         roster.begin(kubelet, Source::Kernel, Basis::Observed).node
     }

@@ -11,7 +11,7 @@ use std::{
 
 use events::{Basis, Event, Kind, KubeletId, Loss, Nanos, Source, SourceFault, scrub::Scrubber};
 
-use super::clock;
+use super::{clock, signs::Signs};
 
 pub enum Message {
     Events(Vec<Event>),
@@ -39,6 +39,7 @@ pub struct Outlet {
     pub began_ns: Nanos,
     pub scrubber: Arc<Mutex<Scrubber>>,
     pub keeps_quotes: bool,
+    pub signs: Signs,
 }
 
 pub struct Sink {
@@ -68,6 +69,10 @@ impl Sink {
     /// When the recording began.
     pub fn began_ns(&self) -> Nanos {
         self.outlet.began_ns
+    }
+
+    pub fn signs(&self) -> &Signs {
+        &self.outlet.signs
     }
 
     pub fn node(&self) -> KubeletId {
@@ -158,6 +163,7 @@ impl Sink {
                 began_ns: clock::now(),
                 scrubber: Arc::default(),
                 keeps_quotes: true,
+                signs: Signs::default(),
             },
             std::sync::mpsc::channel().0,
         );

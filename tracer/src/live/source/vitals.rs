@@ -38,7 +38,7 @@ async fn run(sink: Sink, mut nodes: ContextWatch) {
             continue;
         };
         let (pid, now_ns) = (kubelet.pid, clock::now());
-        let is_building = kubelet.start_seen && now_ns - kubelet.started_ns < CPU_WINDOW;
+        let is_building = kubelet.is_starting() && now_ns - kubelet.started_ns < CPU_WINDOW;
         if stat.is_stopped != (stopped == Some(pid)) {
             stopped = stat.is_stopped.then_some(pid);
             sink.send(

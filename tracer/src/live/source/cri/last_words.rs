@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use decode::{files::Root, log::Line, quote::Quoter};
+use decode::{container_log, files::Root, log::Line, quote::Quoter};
 use events::{Kind, Nanos, Party};
 use foldhash::HashMap;
 use serde_json::Value;
@@ -15,7 +15,7 @@ use super::{
 use crate::live::source::{
     Sink,
     attention::{Attention, Late},
-    cgroup, clock, procfs,
+    clock, procfs,
     tail::Tail,
 };
 
@@ -36,10 +36,9 @@ pub struct Log {
 #[derive(Default)]
 pub struct Logs(HashMap<String, Option<Log>>);
 
-/// `TIME STREAM TAG MESSAGE`.
 fn parse(line: &str) -> Option<(Nanos, &str)> {
-    let [time, _, _, message] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { return None };
-    Some((clock::from_wall(super::unix_ns(time)?), message))
+    let (stamp, message) = container_log::line(line)?;
+    Some((clock::from_wall(stamp.unix_ns()?), message))
 }
 
 impl Log {
@@ -99,7 +98,7 @@ impl Logs {
                 Log {
                     path: status.log_path.into(),
                     tail: Tail::from_last(PAST_BYTES),
-                    quoter: Quoter::new(Party::Container(cgroup::short_id(id))),
+                    quoter: Quoter::new(Party::Container(events::short_id(id))),
                     cgroup: info["pid"].as_u64().and_then(|pid| procfs::cgroup(pid as u32)),
                     memory_limit: spec["linux"]["resources"]["memory"]["limit"]
                         .as_u64()
@@ -140,7 +139,7 @@ impl Logs {
         {
             log.read(sink, root);
             attention.into_iter().for_each(|it| {
-                it.claim(Late::Party(Party::Container(cgroup::short_id(id)), log.cgroup.clone()))
+                it.claim(Late::Party(Party::Container(events::short_id(id)), log.cgroup.clone()))
             });
         }
         Ok(())

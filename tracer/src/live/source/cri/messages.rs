@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use prost::Message;
+use prost::{Message, bytes::Bytes};
 
 pub const SANDBOX_READY: i32 = 0;
 pub const CONTAINER_RUNNING: i32 = 1;
@@ -10,6 +10,22 @@ pub const OOM_KILLED: &str = "OOMKilled";
 
 #[derive(Message)]
 pub struct Empty {}
+
+#[derive(Message)]
+struct MapEntry {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
+/// A list's maps are left as they came, and decoded only for what is new.
+pub fn value_of(map: &[Bytes], key: &str) -> Option<String> {
+    map.iter()
+        .filter_map(|entry| MapEntry::decode(&**entry).ok())
+        .find(|entry| entry.key == key)
+        .map(|entry| entry.value)
+}
 
 #[derive(Message)]
 pub struct VersionResponse {
@@ -61,6 +77,8 @@ pub struct RuntimeCondition {
     pub status: bool,
     #[prost(string, tag = "3")]
     pub reason: String,
+    #[prost(string, tag = "4")]
+    pub message: String,
 }
 
 #[derive(Message)]
@@ -79,8 +97,8 @@ pub struct PodSandbox {
     pub state: i32,
     #[prost(int64, tag = "4")]
     pub created_at: i64,
-    #[prost(map = "string, string", tag = "6")]
-    pub annotations: HashMap<String, String>,
+    #[prost(bytes = "bytes", repeated, tag = "6")]
+    pub annotations: Vec<Bytes>,
 }
 
 #[derive(Message)]
@@ -109,8 +127,8 @@ pub struct Container {
     pub metadata: Option<ContainerMetadata>,
     #[prost(int32, tag = "6")]
     pub state: i32,
-    #[prost(map = "string, string", tag = "8")]
-    pub labels: HashMap<String, String>,
+    #[prost(bytes = "bytes", repeated, tag = "8")]
+    pub labels: Vec<Bytes>,
 }
 
 #[derive(Message)]

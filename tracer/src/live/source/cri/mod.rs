@@ -5,13 +5,14 @@ mod identity;
 mod last_words;
 mod messages;
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
-use decode::files::Root;
+use decode::{files::Root, log};
 use events::{
     self, Condition, ContainerState, Kind, NETWORK_READY, Nanos, Party, RUNTIME_READY, Runtime,
     SECOND, Sandbox, Source,
 };
+use foldhash::{HashMap, HashSet};
 use tokio::sync::watch;
 
 use self::{
@@ -22,12 +23,14 @@ use self::{
 use super::{
     Observer, Sink, Wiring,
     attention::{Attention, Late},
-    cgroup, clock,
+    changed, clock,
     discovery::{self, KubeletContext},
 };
 
 /// A sandbox with no container after this long has a runtime worth looking at.
 const BARE: Nanos = 20 * SECOND;
+/// At most one part in this many of a CPU goes to polling.
+const SHARE: Nanos = 250;
 const STARTING_INTERVAL: Duration = Duration::from_millis(500);
 const SETTLED_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -41,6 +44,8 @@ struct Poller {
     /// Since when the runtime has had a condition that fails.
     stuck_since_ns: Option<Nanos>,
     runtime: Option<Runtime>,
+    /// The last look found a change, and one step is soon followed by the next.
+    has_news: bool,
     sandboxes: HashMap<String, Sandbox>,
     /// The runtime's state number, and the last of its times that was recorded.
     containers: HashMap<String, (i32, Option<ContainerState>)>,
@@ -65,17 +70,21 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
         stuck_since_ns: None,
         client: None,
         runtime: None,
-        sandboxes: HashMap::new(),
-        containers: HashMap::new(),
+        has_news: false,
+        sandboxes: HashMap::default(),
+        containers: HashMap::default(),
     };
     let mut endpoint = String::new();
+    let (mut acted, mut claims) =
+        (poller.sink.signs().runtime.subscribe(), poller.attention.changes());
     loop {
         let node = discovery::current(&mut nodes, &poller.sink).await;
         if std::mem::replace(&mut endpoint, node.settings.runtime_endpoint.clone()) != endpoint {
             poller.client = None;
         }
         poller.sink.starting("it is connecting to the runtime");
-        let before_ns = clock::now();
+        let (before_ns, cpu_ns) = (clock::now(), clock::thread_cpu());
+        let is_told = *acted.borrow_and_update();
         let look = pending.begin();
         let status = poller.poll(&node).await;
         drop(look);
@@ -85,32 +94,41 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
         let fault = status.as_ref().err().and_then(|failure| failure.fault);
         poller.sink.status_of_server(status.map_err(|failure| failure.reason), fault);
         // A runtime that is slow to answer is busy, and gets that much more rest.
-        let rest =
-            Duration::from_nanos((clock::now() - before_ns) as u64 * 10).min(SETTLED_INTERVAL);
+        let rest_ns = ((clock::now() - before_ns) * 10).max((clock::thread_cpu() - cpu_ns) * SHARE);
         let least = if poller.client.is_some() { STARTING_INTERVAL } else { 2 * STARTING_INTERVAL };
-        tokio::time::sleep(rest.max(least)).await;
-        if !node.kubelet.is_starting() {
-            let _ = tokio::time::timeout(SETTLED_INTERVAL, nodes.changed()).await;
+        tokio::time::sleep(Duration::from_nanos(rest_ns as u64).clamp(least, SETTLED_INTERVAL))
+            .await;
+        let is_young = node.kubelet.is_young();
+        if !is_young || (is_told && poller.is_at_rest()) {
+            tokio::select! {
+                () = tokio::time::sleep(SETTLED_INTERVAL) => {}
+                () = changed(&mut nodes) => {}
+                () = changed(&mut acted), if is_young => {}
+                () = changed(&mut claims), if is_young => {}
+            }
         }
     }
 }
 
-/// An RFC 3339 time, in the kubelet's own zone.
-fn unix_ns(text: &str) -> Option<Nanos> {
-    Nanos::try_from(text.parse::<k8s_openapi::jiff::Timestamp>().ok()?.as_nanosecond()).ok()
-}
-
 impl Poller {
+    /// Whether nothing will change without the runtime's running a program, which the probes see.
+    fn is_at_rest(&self) -> bool {
+        self.client.is_some()
+            && self.stuck_since_ns.is_none()
+            && !self.has_news
+            && self.attention.current().is_empty()
+    }
+
     async fn poll(&mut self, node: &KubeletContext) -> Result<(), Failure> {
         let (mut client, runtime) = match self.client.take() {
             Some(connected) => connected,
             None => {
                 let mut client = Client::connect(node).await?;
                 let runtime = identity::ask(&mut client).await?;
-                self.cni_dir.send_replace(runtime.cni_dir.clone());
                 (client, runtime)
             }
         };
+        self.has_news = false;
         self.conditions(&runtime, client.call("Status").await?);
         self.sandboxes(client.call("ListPodSandbox").await?);
         self.containers(&mut client, &node.root).await?;
@@ -124,7 +142,17 @@ impl Poller {
 
     fn conditions(&mut self, identity: &Runtime, response: StatusResponse) {
         let conditions = response.status.unwrap_or_default().conditions.into_iter();
+        // CRI-O names its directory only while it complains of it.
+        let named = conditions
+            .as_slice()
+            .iter()
+            .find_map(|it| log::cni_dir(&it.message))
+            .map(str::to_owned);
+        let cni_dir =
+            identity.cni_dir.clone().or(named).or_else(|| self.runtime.as_ref()?.cni_dir.clone());
+        self.cni_dir.send_if_modified(|dir| std::mem::replace(dir, cni_dir.clone()) != cni_dir);
         let runtime = Runtime {
+            cni_dir,
             conditions: conditions
                 .map(|found| Condition {
                     name: found.name,
@@ -146,31 +174,31 @@ impl Poller {
     }
 
     fn sandboxes(&mut self, response: ListPodSandboxResponse) {
-        let known = std::mem::take(&mut self.sandboxes);
+        let mut known = std::mem::take(&mut self.sandboxes);
         for found in response.items.into_iter().filter(|found| found.created_at > 0) {
+            let (ready, was) = (found.state == SANDBOX_READY, known.remove(&found.id));
+            if let Some(mut sandbox) = was {
+                if std::mem::replace(&mut sandbox.ready, ready) != ready {
+                    self.sink.emit(Kind::Sandbox(Box::new(sandbox.clone())));
+                }
+                self.sandboxes.insert(found.id, sandbox);
+                continue;
+            }
+            self.has_news = true;
             let PodSandboxMetadata { name, uid, namespace } = found.metadata.unwrap_or_default();
-            let source = found.annotations.get("kubernetes.io/config.source");
-            let (is_static, ready) =
-                (source.is_some_and(|source| source != "api"), found.state == SANDBOX_READY);
+            let is_static = value_of(&found.annotations, "kubernetes.io/config.source")
+                .is_some_and(|source| source != "api");
             let sandbox = Sandbox {
-                sandbox_id: cgroup::short_id(&found.id),
+                sandbox_id: events::short_id(&found.id),
                 namespace,
                 name,
                 uid,
                 is_static,
                 ready,
-                seen_ns: found
-                    .annotations
-                    .get("kubernetes.io/config.seen")
-                    .and_then(|text| unix_ns(text))
-                    .map(clock::from_wall),
+                seen_ns: value_of(&found.annotations, "kubernetes.io/config.seen")
+                    .and_then(|text| clock::from_rfc_3339(&text)),
             };
-            let kind = Kind::Sandbox(Box::new(sandbox.clone()));
-            match known.get(&found.id) {
-                None => self.emit_at(found.created_at, kind),
-                Some(was) if was.ready != ready => self.sink.emit(kind),
-                Some(_) => {}
-            }
+            self.emit_at(found.created_at, Kind::Sandbox(Box::new(sandbox.clone())));
             self.sandboxes.insert(found.id, sandbox);
         }
     }
@@ -191,10 +219,11 @@ impl Poller {
         let is_stuck =
             self.stuck_since_ns.is_some_and(|since_ns| self.attention.is_overdue(since_ns));
         // A sandbox that is slow in the making is not listed yet, or has no container.
+        let filled: HashSet<&str> = listed.iter().map(|it| &*it.pod_sandbox_id).collect();
         let is_bare = |(id, sandbox): (&String, &Sandbox)| {
             sandbox.ready
                 && sandbox.seen_ns.is_some_and(|seen_ns| now_ns - seen_ns >= BARE)
-                && listed.iter().all(|it| it.pod_sandbox_id != *id)
+                && !filled.contains(&**id)
         };
         if is_stuck || self.sandboxes.iter().any(is_bare) {
             self.attention.claim(Late::Runtime);
@@ -226,7 +255,8 @@ impl Poller {
 
     async fn containers(&mut self, client: &mut Client, root: &Root) -> Result<(), Failure> {
         let listed = client.call::<ListContainersResponse>("ListContainers").await?.containers;
-        self.containers.retain(|id, _| listed.iter().any(|container| container.id == *id));
+        let ids: HashSet<&str> = listed.iter().map(|it| &*it.id).collect();
+        self.containers.retain(|id, _| ids.contains(&**id));
         self.logs.keep_only(|id| self.containers.contains_key(id));
         self.follow_late_ones(client, root, &listed).await?;
         for found in listed {
@@ -235,6 +265,7 @@ impl Poller {
             if state == found.state {
                 continue;
             }
+            self.has_news = true;
             let request = ContainerStatusRequest { container_id: found.id.clone(), verbose: false };
             let response: Option<ContainerStatusResponse> =
                 client.try_call("ContainerStatus", request).await?;
@@ -259,11 +290,8 @@ impl Poller {
                 if unix_ns > 0 && Some(state) > recorded {
                     recorded = Some(state);
                     let container = events::Container {
-                        container_id: cgroup::short_id(&found.id),
-                        pod_uid: found
-                            .labels
-                            .get("io.kubernetes.pod.uid")
-                            .cloned()
+                        container_id: events::short_id(&found.id),
+                        pod_uid: value_of(&found.labels, "io.kubernetes.pod.uid")
                             .unwrap_or_default(),
                         name: metadata.name.clone(),
                         attempt: metadata.attempt,

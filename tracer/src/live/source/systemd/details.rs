@@ -127,6 +127,11 @@ impl Details {
         }
     }
 
+    /// The probes saw it ask for the kubelet.
+    pub fn note_starter(&mut self, name: &str) {
+        self.launchers.insert(name.to_owned(), true);
+    }
+
     pub async fn may_start_kubelet(&mut self, bus: &mut Bus, root: &Root, name: &str) -> bool {
         // A known launcher's scripts can arrive later, so only its yes is remembered.
         if let Some((_, scripts)) = layout::LAUNCHERS.iter().find(|(unit, _)| *unit == name) {

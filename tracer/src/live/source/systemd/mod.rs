@@ -153,6 +153,11 @@ impl UnitPoller {
             self.walk(bus, root, service).await?;
         }
         is_settled &= self.read_runtime(bus, root, node, &companions).await?;
+        if let Some(starter) = self.sink.signs().starter.send_replace(None) {
+            self.details.note_starter(&starter);
+            self.read(bus, root, &starter).await?;
+            self.walk(bus, root, starter).await?;
+        }
         if node.is_none() || !std::mem::replace(&mut self.has_read_launchers, true) {
             self.read_launchers(bus, root).await?;
         }
