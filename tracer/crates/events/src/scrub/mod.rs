@@ -48,26 +48,50 @@ fn pattern(text: &str) -> Regex {
     Regex::new(&text.replace("NAME", SECRET_NAME)).unwrap()
 }
 
-/// Each pattern, and what replaces it.
-static SHAPES: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
+/// A part of each word in `SECRET_NAME`.
+const NAME_SIGNS: &str = "pass pwd secret token key credential auth cookie sig dsn";
+
+/// The patterns are slow, so each is tried only on text that has one of its signs.
+fn has_sign(lower_case: &str, signs: &str) -> bool {
+    signs.split(' ').any(|sign| lower_case.contains(sign))
+}
+
+/// Each pattern's signs, the pattern, and what replaces it.
+static SHAPES: LazyLock<Vec<(&str, Regex, &str)>> = LazyLock::new(|| {
     let shapes = [
-        (r"(?s)-----BEGIN.*?(?:-----END[^-]*-----|$)", MASK),
+        ("-----begin", r"(?s)-----BEGIN.*?(?:-----END[^-]*-----|$)", MASK),
         // A value in a Go struct can hold any bracket, so the dump runs to the last.
-        (r"(?s)(&?\b[\w.]+)?\{(?:[A-Z]\w*:|\[\]|\{\D)(?:.*\}|.*)", "$1{***}"),
-        (r#"(://)[^/\s"]*@"#, "$1***@"),
-        (r#"(\b[a-z][a-z0-9+]*://[^\s?"]*\?)[^\s"]+"#, "$1***"),
-        (r"(?i)\b(bearer|basic)(\s+)[\w.~+/=-]*[0-9A-Z_.=][\w.~+/=-]{3,}", "$1$2***"),
-        (r#"(?i)(\b(?:authorization|cookie)\\?"?:\s*\\?"?)[^"']+"#, "$1***"),
-        (r"(?i)((?:^|\s)--?[\w-]*NAME\s+)[^\s/-]\S*", "$1***"),
-        (r"((?:^|\s)(?:-u|--user|--proxy-user)[ =]?)[^\s:]+:\S+", "$1***"),
-        (r#"(env(?:From)?\[\d+\][\w.]*: [A-Za-z ]+: )\\?".*?": "#, "$1***: "),
-        (r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b|\bK10[0-9a-f]{20,}\S*|\beyJ[\w-]{8,}[\w.-]*", MASK),
+        ("{", r"(?s)(&?\b[\w.]+)?\{(?:[A-Z]\w*:|\[\]|\{\D)(?:.*\}|.*)", "$1{***}"),
+        ("://", r#"(://)[^/\s"]*@"#, "$1***@"),
+        ("://", r#"(\b[a-z][a-z0-9+]*://[^\s?"]*\?)[^\s"]+"#, "$1***"),
         (
+            "bearer basic",
+            r"(?i)\b(bearer|basic)(\s+)[\w.~+/=-]*[0-9A-Z_.=][\w.~+/=-]{3,}",
+            "$1$2***",
+        ),
+        (
+            "authorization cookie",
+            r#"(?i)(\b(?:authorization|cookie)\\?"?:\s*\\?"?)[^"']+"#,
+            "$1***",
+        ),
+        (NAME_SIGNS, r"(?i)((?:^|\s)--?[\w-]*NAME\s+)[^\s/-]\S*", "$1***"),
+        ("-u", r"((?:^|\s)(?:-u|--user|--proxy-user)[ =]?)[^\s:]+:\S+", "$1***"),
+        ("env", r#"(env(?:From)?\[\d+\][\w.]*: [A-Za-z ]+: )\\?".*?": "#, "$1***: "),
+        (
+            ". k10 eyj",
+            r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b|\bK10[0-9a-f]{20,}\S*|\beyJ[\w-]{8,}[\w.-]*",
+            MASK,
+        ),
+        (
+            "akia asia ya29. aiza ghp_ gho_ ghu_ ghs_ ghr_ glpat- xox hvs. k8s-aws",
             r"\b(?:A[KS]IA[A-Z0-9]{16}|(?:ya29\.|AIza|gh[pousr]_|glpat-|xox[abp]-|hvs\.|k8s-aws-v1\.)[\w.-]{12,})",
             MASK,
         ),
     ];
-    shapes.into_iter().map(|(text, replacement)| (pattern(text), replacement)).collect()
+    shapes
+        .into_iter()
+        .map(|(signs, text, replacement)| (signs, pattern(text), replacement))
+        .collect()
 });
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
@@ -137,10 +161,17 @@ impl Scrubber {
 
     /// One variable of an environment.
     pub fn learn_variable(&mut self, name: &str, value: &str) {
+        if COMMON_VARIABLES.contains(&name) || self.values.contains(value) {
+            return;
+        }
         let is_path = value.starts_with('/') && PUBLIC_VALUE.is_match(value);
         let is_public =
-            if SECRET_VARIABLE.is_match(name) { is_path } else { PUBLIC_VALUE.is_match(value) };
-        if !is_public && !COMMON_VARIABLES.contains(&name) {
+            if has_sign(&name.to_ascii_lowercase(), NAME_SIGNS) && SECRET_VARIABLE.is_match(name) {
+                is_path
+            } else {
+                PUBLIC_VALUE.is_match(value)
+            };
+        if !is_public {
             self.learn_secret(value);
         }
     }
@@ -181,8 +212,14 @@ impl Scrubber {
         let mut text = known
             .into_iter()
             .fold(text.to_owned(), |text, value| text.replace(value.as_str(), MASK));
-        for (shape, replacement) in SHAPES.iter() {
+        let lower_case = text.to_ascii_lowercase();
+        for (_, shape, replacement) in
+            SHAPES.iter().filter(|(signs, ..)| has_sign(&lower_case, signs))
+        {
             text = shape.replace_all(&text, *replacement).into_owned();
+        }
+        if !has_sign(&lower_case, NAME_SIGNS) {
+            return text;
         }
         ASSIGNMENT
             .replace_all(&text, |found: &Captures<'_>| mask_assignment(found, &text))

@@ -144,7 +144,7 @@ async fn run(
             () = changed(&mut nodes) => {}
             () = changed(&mut endpoints) => {}
             () = changed(&mut listens) => {}
-            () = tokio::time::sleep(RELOAD_INTERVAL), if node.as_ref().is_some_and(|node| node.settings.kubeconfig.is_some()) => {}
+            () = tokio::time::sleep(if node.as_ref().is_some_and(|node| node.kubelet.is_starting()) { RELOAD_INTERVAL } else { 5 * RELOAD_INTERVAL }), if node.as_ref().is_some_and(|node| node.settings.kubeconfig.is_some()) => {}
         }
     }
 }

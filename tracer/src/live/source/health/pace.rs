@@ -30,6 +30,7 @@ pub struct Pace {
     good_since: Option<Nanos>,
     failures: u32,
     previous_cpu: Nanos,
+    settle: Nanos,
 }
 
 impl Pace {
@@ -39,7 +40,13 @@ impl Pace {
             good_since: None,
             failures: 0,
             previous_cpu: 0,
+            settle: SETTLE,
         }
+    }
+
+    /// For a server that has no start of its own to flap in: one that was up already, or the kubelet, whose exit the probes see.
+    pub fn trust(&mut self) {
+        self.settle = 0;
     }
 
     pub fn kubelet_started(&mut self, now_ns: Nanos) {
@@ -54,12 +61,13 @@ impl Pace {
         let cpu = std::mem::replace(&mut self.previous_cpu, cpu).min(cpu);
         if good {
             self.failures = 0;
-            if now_ns - *self.good_since.get_or_insert(now_ns) >= SETTLE {
+            if now_ns - *self.good_since.get_or_insert(now_ns) >= self.settle {
                 self.fast_since = None;
             }
         } else {
             self.failures = self.failures.saturating_add(1);
             self.kubelet_started(now_ns);
+            self.settle = SETTLE;
         }
         if !is_local {
             let base = (SLOW << self.failures.saturating_sub(1).min(4)).min(MAX_BACK_OFF);
@@ -100,6 +108,16 @@ mod tests {
         assert_eq!(pace.pause(SETTLE, GOOD, 0.0), SLOW);
         assert_eq!(pace.pause(1000 * SECOND, FAILED, 0.0), FAST);
         assert_eq!(Pace::new(0, false).pause(0, GOOD, 0.0), SLOW);
+    }
+
+    #[test]
+    fn a_trusted_endpoint_is_slow_at_once() {
+        let mut pace = Pace::new(0, true);
+        pace.trust();
+        assert_eq!(
+            [GOOD, FAILED, GOOD].map(|sample| pace.pause(0, sample, 0.0)),
+            [SLOW, FAST, FAST]
+        );
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl Poller {
     }
 
     pub(super) async fn run(mut self, mut target: watch::Receiver<Target>, attention: Attention) {
-        let mut good_ns = clock::now();
+        let (mut good_ns, mut has_failed) = (clock::now(), false);
         let mut current = target.borrow_and_update().clone();
         let mut pace = Pace::new(clock::now(), current.started_ns.is_some());
         loop {
@@ -81,6 +81,13 @@ impl Poller {
                 cpu: clock::thread_cpu() - cpu_before,
             };
 
+            has_failed |= !good;
+            if good
+                && (current.probe.role == EndpointRole::Kubelet
+                    || (current.probe.role == EndpointRole::ApiServer && !has_failed))
+            {
+                pace.trust();
+            }
             if good {
                 good_ns = now_ns;
             } else if attention.is_overdue(good_ns)
@@ -120,7 +127,7 @@ impl Poller {
         let result = self.client.get(&target).await;
         let at_ns = clock::now();
         let (answer, status, detail, checks) = match result {
-            Ok(Response { status, body, latency }) => {
+            Ok(Response { status, body, latency, .. }) => {
                 self.samples_us.push(u32::try_from(latency.as_micros()).unwrap_or(u32::MAX));
                 (Answer::of_status(status), Some(status), None, parse_checks(&body))
             }
