@@ -41,6 +41,7 @@ pub struct Response {
     pub body: Vec<u8>,
     /// From the request to its status line; connecting is not counted.
     pub latency: Duration,
+    pub retry_after: Option<Duration>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -206,8 +207,17 @@ impl Client {
         sender.ready().await.map_err(broken)?;
         let sent = Instant::now();
         let (head, mut stream) = send(&mut sender, request).await?.into_parts();
-        let mut response =
-            Response { status: head.status.as_u16(), body: Vec::new(), latency: sent.elapsed() };
+        let retry_after = head
+            .headers
+            .get(header::RETRY_AFTER)
+            .and_then(|it| it.to_str().ok()?.parse().ok())
+            .map(Duration::from_secs);
+        let mut response = Response {
+            status: head.status.as_u16(),
+            body: Vec::new(),
+            latency: sent.elapsed(),
+            retry_after,
+        };
         while let Some(frame) = stream.frame().await {
             response
                 .body

@@ -2,18 +2,16 @@
 
 mod objects;
 mod proxies;
+mod stream;
+mod wire;
 
-use std::{cell::RefCell, collections::HashMap, fmt::Debug, pin::pin, time::Duration};
+use std::{cell::RefCell, collections::HashMap, time::Duration};
 
-use decode::kubeconfig::Kubeconfig;
 use events::{Basis, Kind, SECOND, Source};
-use futures_util::TryStreamExt;
-use k8s_openapi::api::core::v1 as core;
-use kube::api::{Api, WatchEvent, WatchParams};
-use serde::de::DeserializeOwned;
+
 use tokio::sync::watch;
 
-use self::proxies::Proxies;
+use self::{proxies::Proxies, stream::follow};
 use super::{
     Observer, Sink, Wiring, changed, clock,
     discovery::{self, ContextWatch, KubeletContext},
@@ -28,7 +26,7 @@ const WATCH_LIMIT: Duration = Duration::from_secs(330);
 struct Watcher {
     sink: Sink,
     proxies: Proxies,
-    last_node: RefCell<Option<core::Node>>,
+    last_node: RefCell<Option<wire::Node>>,
     /// Whether each mirror pod is ready, by its own UID.
     mirrors: RefCell<HashMap<String, bool>>,
     /// Whether each of the other pods is ready, and whether it is gone.
@@ -67,30 +65,6 @@ async fn run(
     );
 }
 
-/// The kube crate's requests go through kstrace's own connections, which verify the server, follow
-/// no redirect, and run no exec plugin.
-fn client(kubeconfig: Kubeconfig) -> Result<kube::Client, String> {
-    let server = http::parse_url(&kubeconfig.server)
-        .map_err(|why| format!("the kubeconfig's server is unusable: {why}"))?;
-    let service = tower::service_fn(move |request: hyper::Request<kube::client::Body>| {
-        let target = format!("{}{}", server.path().trim_end_matches('/'), request.uri());
-        let client = http::Client::new(server.clone(), Some(kubeconfig.clone()));
-        async move { client.stream(&target).await }
-    });
-    Ok(kube::Client::new(service, "default"))
-}
-
-/// The server's own message is free text, and stays out.
-fn reason(error: &kube::Error, what: &str) -> String {
-    match error {
-        kube::Error::Api(status) => {
-            format!("the API server answered {} to a watch of {what}", status.code)
-        }
-        kube::Error::Service(error) => format!("cannot reach the API server: {error}"),
-        _ => format!("the watch of {what} broke off"),
-    }
-}
-
 impl Watcher {
     async fn keep_watching(
         &self,
@@ -127,7 +101,7 @@ impl Watcher {
                 outcome = tokio::time::timeout(WATCH_LIMIT, self.watch(&node, &name)) => outcome.unwrap_or(Ok(())),
                 () = is_stale => Ok(()),
             };
-            let is_starting = node.kubelet.is_starting();
+            let is_starting = node.kubelet.is_young();
             let is_local =
                 node.kubeconfig().is_ok_and(|kubeconfig| http::is_this_node(&kubeconfig.server));
             pause = if outcome.is_ok() || (is_starting && is_local) {
@@ -150,32 +124,30 @@ impl Watcher {
             );
         }
         node.enter_network()?;
-        let client = client(kubeconfig)?;
         self.sink.starting("it is connecting to the API server");
         let (connected, mut node_is_watched) = watch::channel(false);
-        let nodes =
-            follow(Api::all(client.clone()), "metadata.name", name, |change| match change {
-                Some((node, deleted)) => self.node(node, deleted),
-                None => {
-                    self.sink.status(Ok(()));
-                    connected.send_replace(true);
-                }
-            });
+        let nodes = follow(&kubeconfig, "nodes", ("metadata.name", name), |change| match change {
+            Some((node, deleted)) => self.node(node, deleted),
+            None => {
+                self.sink.status(Ok(()));
+                connected.send_replace(true);
+            }
+        });
         let pods = async {
             // One request at a time, until the server is known to answer.
             changed(&mut node_is_watched).await;
-            follow(Api::all(client.clone()), "spec.nodeName", name, |change| {
+            follow(&kubeconfig, "pods", ("spec.nodeName", name), |change| {
                 change.into_iter().for_each(|(pod, deleted)| self.pod(&pod, deleted))
             })
             .await
         };
         tokio::select! {
-            ended = nodes => ended.map_err(|error| reason(&error, &format!("node {name}"))),
-            ended = pods => ended.map_err(|error| reason(&error, &format!("the pods of {name}"))),
+            ended = nodes => ended,
+            ended = pods => ended,
         }
     }
 
-    fn node(&self, node: core::Node, deleted: bool) {
+    fn node(&self, node: wire::Node, deleted: bool) {
         let mut last = self.last_node.borrow_mut();
         if last.as_ref() == Some(&node) && !deleted {
             return;
@@ -198,8 +170,8 @@ impl Watcher {
         *last = Some(node);
     }
 
-    fn bound_pod(&self, pod: &core::Pod, deleted: bool) {
-        let Some(pod) = objects::bound(pod, deleted) else { return };
+    fn bound_pod(&self, pod: &wire::Pod, deleted: bool) {
+        let pod = objects::bound(pod, deleted);
         let (mut known, state) = (self.bound.borrow_mut(), (pod.ready, pod.is_gone));
         let was =
             if deleted { known.remove(&pod.uid) } else { known.insert(pod.uid.clone(), state) };
@@ -208,42 +180,15 @@ impl Watcher {
         }
     }
 
-    fn pod(&self, pod: &core::Pod, deleted: bool) {
-        let Some((mirror, uid)) = objects::mirror(pod, deleted).zip(pod.metadata.uid.clone())
-        else {
+    fn pod(&self, pod: &wire::Pod, deleted: bool) {
+        let Some(mirror) = objects::mirror(pod, deleted) else {
             return self.bound_pod(pod, deleted);
         };
-        let mut mirrors = self.mirrors.borrow_mut();
+        let (mut mirrors, uid) = (self.mirrors.borrow_mut(), pod.metadata.uid.clone());
         let was_ready =
             if deleted { mirrors.remove(&uid) } else { mirrors.insert(uid, mirror.ready) };
         if deleted || was_ready != Some(mirror.ready) {
             self.sink.emit(Kind::MirrorPod(Box::new(mirror)));
         }
     }
-}
-
-/// Calls `each` with nothing once the watch is up, and then with each object and whether it was
-/// deleted. The Node authorizer demands the selector.
-async fn follow<K>(
-    api: Api<K>,
-    field: &str,
-    name: &str,
-    each: impl Fn(Option<(K, bool)>),
-) -> Result<(), kube::Error>
-where
-    K: Clone + Debug + DeserializeOwned,
-{
-    let params = WatchParams::default().fields(&format!("{field}={name}")).disable_bookmarks();
-    // From version 0 the server's cache answers, starting with each object as it is.
-    let mut events = pin!(api.watch(&params, "0").await?);
-    each(None);
-    while let Some(event) = events.try_next().await? {
-        match event {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => each(Some((object, false))),
-            WatchEvent::Deleted(object) => each(Some((object, true))),
-            WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
-            WatchEvent::Bookmark(_) => {}
-        }
-    }
-    Ok(())
 }

@@ -1,166 +1,125 @@
 //! The parts of a Node and of its pods that are recorded.
 
 use events::{
-    Address, BoundPod, Condition, ContainerRole, MirrorPod, Nanos, NodeObject, PodContainer, Taint,
+    Address, BoundPod, Condition, ContainerRole, MirrorPod, Nanos, NodeObject, PodContainer,
 };
-use k8s_openapi::{
-    api::core::v1::{Node, Pod},
-    apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, Time},
-};
-use serde_json::Value;
 
+use super::wire::{self, Manager, Node, Pod};
 use crate::live::source::clock;
 
-const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
-const MIRROR: &str = "kubernetes.io/config.mirror";
-
-fn boot_time(time: Option<&Time>) -> Option<Nanos> {
-    time.map(|time| clock::from_wall(clock::nanos(time.0.as_second(), 0)))
+fn boot_time(time: Option<&String>) -> Option<Nanos> {
+    clock::from_rfc_3339(time?)
 }
 
-fn status_fields(entry: &ManagedFieldsEntry) -> Option<&Value> {
-    entry.fields_v1.as_ref()?.0.get("f:status")
+fn condition<'c>(conditions: &'c [wire::Condition], name: &str) -> Option<&'c wire::Condition> {
+    conditions.iter().find(|it| it.name == name)
+}
+
+fn changed_ns(conditions: &[wire::Condition], name: &str) -> Option<Nanos> {
+    boot_time(condition(conditions, name)?.last_transition_time.as_ref())
+}
+
+fn is_ready(pod: &Pod) -> bool {
+    condition(&pod.status.conditions, "Ready").is_some_and(|it| it.status == "True")
 }
 
 /// Managers' times are to the second, so among several the one whose entry changed is the writer.
 fn status_writer(node: &Node, before: Option<&Node>) -> Option<String> {
-    let earlier =
-        before.and_then(|before| before.metadata.managed_fields.as_deref()).unwrap_or_default();
-    let managers = node
-        .metadata
-        .managed_fields
-        .iter()
-        .flatten()
-        .filter(|entry| status_fields(entry).is_some());
-    managers.max_by_key(|entry| (entry.time.clone(), !earlier.contains(entry)))?.manager.clone()
+    let earlier = before.map_or(&[][..], |before| &before.metadata.managed_fields);
+    let managers =
+        node.metadata.managed_fields.iter().filter(|entry| !entry.fields_v1["f:status"].is_null());
+    managers.max_by_key(|entry| (&entry.time, !earlier.contains(entry)))?.manager.clone()
 }
 
 /// One that only removes a field owns none afterwards, and is not listed. So no answer is better than an old one.
 fn spec_writer(node: &Node, before: Option<&Node>) -> Option<String> {
-    let earlier = before?.metadata.managed_fields.as_deref()?;
-    let is_new = |entry: &&ManagedFieldsEntry| {
+    let earlier = &before?.metadata.managed_fields;
+    let is_new = |entry: &&Manager| {
         earlier.iter().all(|old| (&old.manager, &old.time) != (&entry.manager, &entry.time))
     };
-    let entries =
-        node.metadata.managed_fields.iter().flatten().filter(|entry| entry.subresource.is_none());
-    entries.filter(is_new).max_by_key(|entry| entry.time.clone())?.manager.clone()
+    let entries = node.metadata.managed_fields.iter().filter(|entry| entry.subresource.is_none());
+    entries.filter(is_new).max_by_key(|entry| &entry.time)?.manager.clone()
 }
 
 fn address_writer(node: &Node, address_type: &str) -> Option<String> {
     let key = format!(r#"k:{{"type":"{address_type}"}}"#);
-    let owns = |entry: &&ManagedFieldsEntry| {
-        let addresses = status_fields(entry).and_then(|status| status.get("f:addresses"));
-        addresses.and_then(|addresses| addresses.get(&key)?.get("f:address")).is_some()
-    };
+    let owns =
+        |entry: &&Manager| !entry.fields_v1["f:status"]["f:addresses"][&key]["f:address"].is_null();
     node.metadata
         .managed_fields
         .iter()
-        .flatten()
         .filter(owns)
-        .max_by_key(|entry| entry.time.clone())?
+        .max_by_key(|entry| &entry.time)?
         .manager
         .clone()
 }
 
 pub fn node(node: &Node, before: Option<&Node>, deleted: bool) -> NodeObject {
-    let (spec, status) =
-        (node.spec.clone().unwrap_or_default(), node.status.clone().unwrap_or_default());
-    let conditions = status.conditions.unwrap_or_default();
-    let ready = conditions.iter().find(|condition| condition.type_ == "Ready");
-    let info = status.node_info.unwrap_or_default();
-    let address = |found: k8s_openapi::api::core::v1::NodeAddress| Address {
-        writer: address_writer(node, &found.type_),
-        name: found.type_,
-        address: found.address,
+    let (metadata, spec, status) = (&node.metadata.common, &node.spec, &node.status);
+    let address = |it: &wire::Address| Address {
+        writer: address_writer(node, &it.name),
+        name: it.name.clone(),
+        address: it.address.clone(),
     };
+    let holding = |it: &wire::Condition| Condition {
+        name: it.name.clone(),
+        holds: it.status == "True",
+        reason: it.reason.clone(),
+    };
+    let extended =
+        status.allocatable.iter().filter(|(name, amount)| name.contains('/') && *amount != "0");
     NodeObject {
-        name: node.metadata.name.clone().unwrap_or_default(),
-        uid: node.metadata.uid.clone().unwrap_or_default(),
+        name: metadata.name.clone(),
+        uid: metadata.uid.clone(),
         deleted,
-        boot_id: info.boot_id,
-        kubelet_version: info.kubelet_version,
-        created_ns: boot_time(node.metadata.creation_timestamp.as_ref()),
-        ready_changed_ns: boot_time(ready.and_then(|ready| ready.last_transition_time.as_ref())),
-        heartbeat_ns: boot_time(ready.and_then(|ready| ready.last_heartbeat_time.as_ref())),
-        conditions: conditions
-            .iter()
-            .map(|found| Condition {
-                name: found.type_.clone(),
-                holds: found.status == "True",
-                reason: found.reason.clone().unwrap_or_default(),
-            })
-            .collect(),
-        addresses: status.addresses.unwrap_or_default().into_iter().map(address).collect(),
-        status_writer: status_writer(node, before),
-        taints: Some(
-            spec.taints
-                .into_iter()
-                .flatten()
-                .map(|it| Taint { key: it.key, effect: it.effect })
-                .collect(),
+        boot_id: status.node_info.boot_id.clone(),
+        kubelet_version: status.node_info.kubelet_version.clone(),
+        created_ns: boot_time(metadata.creation_timestamp.as_ref()),
+        ready_changed_ns: changed_ns(&status.conditions, "Ready"),
+        heartbeat_ns: boot_time(
+            condition(&status.conditions, "Ready").and_then(|it| it.last_heartbeat_time.as_ref()),
         ),
+        conditions: status.conditions.iter().map(holding).collect(),
+        addresses: status.addresses.iter().map(address).collect(),
+        status_writer: status_writer(node, before),
+        taints: Some(spec.taints.clone()),
         spec_writer: spec_writer(node, before),
-        resources: status
-            .allocatable
-            .into_iter()
-            .flatten()
-            .filter(|(name, amount)| name.contains('/') && amount.0 != "0")
-            .map(|(name, _)| name)
-            .collect(),
-        pod_cidrs: spec.pod_cidrs.or(spec.pod_cidr.map(|cidr| vec![cidr])).unwrap_or_default(),
-        provided_node_ip: node
-            .metadata
-            .annotations
-            .as_ref()
-            .and_then(|annotations| annotations.get(PROVIDED_NODE_IP).cloned()),
+        resources: extended.map(|(name, _)| name.clone()).collect(),
+        pod_cidrs: spec.pod_cidrs.clone().unwrap_or_else(|| Vec::from_iter(spec.pod_cidr.clone())),
+        provided_node_ip: metadata.annotations.provided_node_ip.clone(),
     }
 }
 
 /// `None` for a pod that mirrors no static pod.
 pub fn mirror(pod: &Pod, deleted: bool) -> Option<MirrorPod> {
-    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    let ready = conditions.into_iter().find(|condition| condition.type_ == "Ready");
     Some(MirrorPod {
-        uid: pod.metadata.annotations.as_ref()?.get(MIRROR)?.clone(),
-        namespace: pod.metadata.namespace.clone().unwrap_or_default(),
-        name: pod.metadata.name.clone().unwrap_or_default(),
+        uid: pod.metadata.annotations.mirror.clone()?,
+        namespace: pod.metadata.namespace.clone(),
+        name: pod.metadata.name.clone(),
         deleted,
-        ready: ready.is_some_and(|ready| ready.status == "True"),
+        ready: is_ready(pod),
         created_ns: boot_time(pod.metadata.creation_timestamp.as_ref()),
-        ready_changed_ns: boot_time(ready.and_then(|ready| ready.last_transition_time.as_ref())),
+        ready_changed_ns: changed_ns(&pod.status.conditions, "Ready"),
     })
 }
 
-pub fn bound(pod: &Pod, deleted: bool) -> Option<BoundPod> {
-    let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref());
-    let condition = |name: &str| status?.conditions.iter().flatten().find(|it| it.type_ == name);
-    let changed_ns = |name: &str| boot_time(condition(name)?.last_transition_time.as_ref());
-    let inits = spec.init_containers.iter().flatten().map(|it| {
+pub fn bound(pod @ Pod { metadata, spec, status }: &Pod, deleted: bool) -> BoundPod {
+    let inits = spec.init_containers.iter().map(|it| {
         (it, if it.restart_policy.is_some() { ContainerRole::Sidecar } else { ContainerRole::Init })
     });
     let containers = inits.chain(spec.containers.iter().map(|it| (it, ContainerRole::Main)));
-    Some(BoundPod {
-        namespace: pod.metadata.namespace.clone()?,
-        name: pod.metadata.name.clone()?,
-        uid: pod.metadata.uid.clone()?,
-        is_daemon: pod
-            .metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .any(|owner| owner.kind == "DaemonSet"),
-        is_gone: deleted
-            || matches!(status.and_then(|it| it.phase.as_deref()), Some("Succeeded" | "Failed")),
-        ready: condition("Ready").is_some_and(|it| it.status == "True"),
-        bound_ns: changed_ns("PodScheduled")
-            .or(boot_time(pod.metadata.creation_timestamp.as_ref())),
-        ready_changed_ns: changed_ns("Ready"),
+    BoundPod {
+        namespace: metadata.namespace.clone(),
+        name: metadata.name.clone(),
+        uid: metadata.uid.clone(),
+        is_daemon: metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),
+        is_gone: deleted || matches!(&*status.phase, "Succeeded" | "Failed"),
+        ready: is_ready(pod),
+        bound_ns: changed_ns(&status.conditions, "PodScheduled")
+            .or(boot_time(metadata.creation_timestamp.as_ref())),
+        ready_changed_ns: changed_ns(&status.conditions, "Ready"),
         containers: containers
-            .map(|(it, role)| PodContainer {
-                name: it.name.clone(),
-                image: it.image.clone().unwrap_or_default(),
-                role,
-            })
+            .map(|(it, role)| PodContainer { name: it.name.clone(), image: it.image.clone(), role })
             .collect(),
-    })
+    }
 }
