@@ -10,6 +10,7 @@ pub const RING_BYTES: u32 = 4 << 20;
 /// Threads of traced processes that can have a call in flight.
 pub const MAX_THREADS: u32 = 1024;
 pub const MAX_PROCESSES: u32 = 256;
+pub const UNTRACED_SLOTS: u32 = 4096;
 pub const MAX_NAMES: u32 = 16;
 /// Processes whose names are kept after their exit.
 pub const MAX_EXITED: u32 = 1024;
@@ -192,6 +193,8 @@ wire_structs! {
         /// Calls on paths that start so may use the last quarter of the ring.
         pub urgent_prefix: [u8; PREFIX_BYTES],
         pub urgent_prefix_len: u32,
+        /// Raised after each process that the loader adds, which voids what is known of the untraced.
+        pub epoch: u32,
     }
 }
 

@@ -3,7 +3,7 @@
 use aya_ebpf::{
     bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
     helpers::{
-        bpf_ktime_get_boot_ns, bpf_probe_read_user,
+        bpf_get_current_pid_tgid, bpf_ktime_get_boot_ns, bpf_probe_read_user,
         generated::{bpf_probe_read_user as read_user_bytes, bpf_probe_read_user_str},
     },
 };
@@ -13,7 +13,7 @@ use tracer_ebpf::{
 };
 
 use crate::{
-    maps::{BLANK_CALL, CALLS, EVENTS, SETTINGS, TRACED, count_loss},
+    maps::{BLANK_CALL, CALLS, EVENTS, SETTINGS, TRACED, count_loss, untraced_slot},
     task,
 };
 
@@ -29,21 +29,32 @@ const HUNG_NS: u64 = 1_000_000_000;
 const UTSNAME_NODENAME: u64 = 65;
 const SOCKADDR_BYTES: u32 = 128;
 
+/// The current thread's entry. With `may_add`, one is made at a traced thread's first call.
 #[inline(always)]
-fn current() -> Option<&'static mut Call> {
+fn current(may_add: bool) -> Option<&'static mut Call> {
+    let ids = bpf_get_current_pid_tgid();
+    let (thread, (slot, untraced)) = (ids as u32, untraced_slot((ids >> 32) as u32)?);
+    // SAFETY: the slot is never freed, and a race on it only costs a lookup.
+    if unsafe { slot.read_volatile() } == untraced {
+        return None;
+    }
     // SAFETY: only this thread writes its entry, and only its own exit removes it.
-    CALLS.get_ptr_mut(task::thread_id()).map(|call| unsafe { &mut *call })
-}
-
-#[inline(always)]
-fn first_of_thread() -> Option<&'static mut Call> {
+    let entry = || CALLS.get_ptr_mut(thread).map(|call| unsafe { &mut *call });
+    let known = entry();
+    if known.is_some() || !may_add {
+        return known;
+    }
     let pid = task::visible_pid();
-    TRACED.get_ptr(pid)?;
-    if CALLS.insert(task::thread_id(), BLANK_CALL.get(0)?, 0).is_err() {
+    if TRACED.get_ptr(pid).is_none() {
+        // SAFETY: as above. The epoch was read before the lookup, so a process that has just been added is not missed.
+        unsafe { slot.write_volatile(untraced) };
+        return None;
+    }
+    if CALLS.insert(thread, BLANK_CALL.get(0)?, 0).is_err() {
         count_loss(lost::TABLE_FULL);
         return None;
     }
-    let call = current()?;
+    let call = entry()?;
     call.head.pid = pid;
     Some(call)
 }
@@ -51,10 +62,7 @@ fn first_of_thread() -> Option<&'static mut Call> {
 /// Notes a call's start, if the current process is traced.
 #[inline(always)]
 pub fn begin(kind: u16, fd: u64, pointer: u64, flags: u64) -> Option<&'static mut Call> {
-    let call = match current() {
-        Some(call) => call,
-        None => first_of_thread()?,
-    };
+    let call = current(true)?;
     if call.head.start_ns != 0 {
         count_loss(lost::EXIT_SKIPPED);
     }
@@ -111,7 +119,7 @@ fn read_socket_address(call: &mut Call) {
 /// Completes and sends the current thread's call, if it has one.
 #[inline(always)]
 pub fn finish(result: i64) {
-    let Some(call) = current() else { return };
+    let Some(call) = current(false) else { return };
     if call.head.start_ns == 0 {
         return;
     }

@@ -6,7 +6,7 @@ use aya_ebpf::{
 };
 use tracer_ebpf::{
     Call, MAX_COMMANDS, MAX_EXITED, MAX_NAMES, MAX_PROCESSES, MAX_THREADS, Names, RING_BYTES,
-    Settings, lost,
+    Settings, UNTRACED_SLOTS, lost,
 };
 
 #[map]
@@ -33,6 +33,22 @@ pub static TRACED: HashMap<u32, u8> = HashMap::with_max_entries(MAX_PROCESSES, 0
 /// than an insert and a delete for each call.
 #[map]
 pub static CALLS: HashMap<u32, Call> = HashMap::with_max_entries(MAX_THREADS, 0);
+
+/// Nearly every call is by a process that is not traced, and this says so without a hash. A slot is chosen by the process's
+/// id, and holds that id below the epoch in which it was found untraced.
+#[map]
+static UNTRACED: Array<u64> = Array::with_max_entries(UNTRACED_SLOTS, 0);
+
+/// A process's slot, and what that holds if the process is known to be untraced.
+#[inline(always)]
+pub fn untraced_slot(host_pid: u32) -> Option<(*mut u64, u64)> {
+    // SAFETY: an array's entry is never freed. Volatile, since the loader writes it.
+    let epoch = unsafe { core::ptr::read_volatile(&raw const (*SETTINGS.get_ptr(0)?).epoch) };
+    Some((
+        UNTRACED.get_ptr_mut(host_pid % UNTRACED_SLOTS)?,
+        u64::from(epoch) << 32 | u64::from(host_pid),
+    ))
+}
 
 /// A zeroed `Call` to insert; it would not fit on the BPF stack.
 #[map]

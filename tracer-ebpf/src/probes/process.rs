@@ -17,7 +17,7 @@ use tracer_ebpf::{ARGS_BYTES, HOSTNAME_BYTES, Names, ProcessHead, kind, lost, qu
 
 use crate::{
     command,
-    maps::{CALLS, EVENTS, EXITED, TRACED, WANTED, count_loss},
+    maps::{CALLS, EVENTS, EXITED, TRACED, WANTED, count_loss, untraced_slot},
     task::{self, Kernel, offset},
 };
 
@@ -112,6 +112,10 @@ fn process_exec(context: RawTracePointContext) -> u32 {
         warn!(&context, "process {} is not traced: too many have its name", pid);
         count_loss(lost::TABLE_FULL);
         return 0;
+    }
+    if let Some((slot, _)) = untraced_slot(task::host_pid()) {
+        // SAFETY: the slot is never freed, and after an exec no other thread of this process is left to fill it.
+        unsafe { slot.write_volatile(0) };
     }
     // The arguments are taken here because a kubelet that crashes is gone in milliseconds.
     report::<ARGS_BYTES>(kind::EXEC, pid, |record| {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use decode::layout;
 use events::{Command, Event, Exit, Kind, MILLISECOND, Nanos, Party, SECOND, text_of};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tracer_ebpf::{CommandHead, MAX_COMMANDS, kind};
 
 use super::calls::until_nul;
@@ -28,6 +28,7 @@ pub struct Commands {
     /// What kstrace runs, and the command that it was asked to, are no part of any unit's start.
     own_unit: Option<Party>,
     spent_until_ns: Nanos,
+    runtime_pids: HashSet<u32>,
 }
 
 pub fn exit_of(status: u32) -> Exit {
@@ -50,6 +51,10 @@ impl Running {
     /// A cut argument is dropped: half a secret has no shape.
     fn text(&self) -> Cow<'_, str> {
         text_of(&self.arguments[..memchr::memrchr(0, &self.arguments).unwrap_or(0)])
+    }
+
+    fn is_a_runtimes(&self) -> bool {
+        layout::OCI_RUNTIMES.contains(&&*self.program())
     }
 
     fn starts_kubelet(&self) -> bool {
@@ -77,7 +82,12 @@ impl Running {
 impl Commands {
     pub fn new() -> Self {
         let own_unit = procfs::cgroup(std::process::id()).and_then(|path| cgroup::party_of(&path));
-        Self { running: HashMap::default(), own_unit, spent_until_ns: 0 }
+        Self {
+            running: HashMap::default(),
+            own_unit,
+            spent_until_ns: 0,
+            runtime_pids: HashSet::default(),
+        }
     }
 
     fn may_record(&mut self, now_ns: Nanos) -> bool {
@@ -90,15 +100,25 @@ impl Commands {
         // A process that execs again has ended its earlier program.
         let earlier = self.running.remove(&head.pid);
         let is_exit = head.kind == kind::COMMAND_EXIT;
-        if !is_exit && self.running.len() < MAX_COMMANDS as usize {
+        if self.runtime_pids.remove(&head.pid) {
+            sink.signs().runtime.send_modify(|_| {});
+        }
+        if !is_exit && self.running.len().max(self.runtime_pids.len()) < MAX_COMMANDS as usize {
             let new = Running {
                 head: *head,
                 arguments: data.get(..head.data_len as usize)?.to_vec(),
                 is_reported: false,
             };
+            if new.is_a_runtimes() {
+                self.runtime_pids.insert(head.pid);
+                sink.signs().runtime.send_modify(|_| {});
+            }
             if cgroup::party_of(&new.unit()).is_some_and(|party| {
                 matches!(party, Party::Unit(_)) && Some(party) != self.own_unit
             }) {
+                if new.starts_kubelet() {
+                    sink.signs().starter.send_replace(Some(new.unit().into_owned()));
+                }
                 self.running.insert(head.pid, new);
             }
         }

@@ -72,7 +72,9 @@ impl Maps {
 
     /// Fails when the probes have just caught the process's exec themselves.
     pub fn trace_process(&mut self, pid: u32) -> Result<(), MapError> {
-        self.traced.insert(pid, 1, BPF_NOEXIST)
+        self.traced.insert(pid, 1, BPF_NOEXIST)?;
+        self.settings.epoch += 1;
+        self.settings_map.set(0, self.settings, 0)
     }
 
     pub fn forget_process(&mut self, pid: u32) {

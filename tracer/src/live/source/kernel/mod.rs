@@ -97,6 +97,7 @@ impl Probes {
                 .map_err(|error| Error::refused("the names to trace", &error))?;
         }
         sink.status(Ok(()));
+        sink.signs().runtime.send_replace(true);
         // After the names are set, so that no process falls between the two.
         for pid in targets.running().unwrap_or_default() {
             if maps.trace_process(pid).is_ok() {

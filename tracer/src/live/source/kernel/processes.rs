@@ -148,6 +148,7 @@ impl Processes {
             hostname,
             started_ns: at_ns as Nanos,
             start_seen: true,
+            ready_ns: Default::default(),
         };
         self.begin(kubelet, Basis::Observed)
     }
