@@ -146,6 +146,15 @@ fn the_trace_is_one_tree_on_the_wall_clock() {
 }
 
 #[test]
+fn a_collector_that_asks_for_a_long_pause_is_not_asked_again_before_it() {
+    let server =
+        Server::answering(vec!["429 Slow down\r\nretry-after: 3600".into(), "200 OK".into()]);
+    let variables =
+        [("OTEL_EXPORTER_OTLP_ENDPOINT", &*server.url), ("OTEL_EXPORTER_OTLP_TIMEOUT", "3000")];
+    assert_refused(exporting(&race(), "otlp").envs(variables), &["429"]);
+}
+
+#[test]
 fn a_trace_is_sent_as_the_variables_say_and_again_after_a_503() {
     let server = Server::answering(vec!["503 Busy".into(), "200 OK".into()]);
     let variables = [

@@ -47,7 +47,11 @@ pub fn run(export: &Export) -> Result<()> {
         "a Perfetto trace is binary; name a file with -o, or redirect it"
     );
 
-    let trace = replay::load_chosen(&export.file, &export.among.selection())?;
+    let trace = replay::load_chosen(
+        &export.file,
+        &export.among.selection(),
+        events::recording::Extent::EveryEvent,
+    )?;
     for flaw in summary::flaws(&trace) {
         console::say(&format!("{} is {flaw}", export.file.display()));
     }

@@ -8,7 +8,7 @@ use std::{
 
 use analysis::Analysis;
 use anyhow::{Context, Result, anyhow, ensure};
-use events::recording::{self, Trace};
+use events::recording::{self, Extent, Trace};
 use flate2::bufread::MultiGzDecoder;
 
 use super::{args::Privacy, console, feed::Feed, stop::Stopper};
@@ -22,16 +22,17 @@ use crate::{
 /// Enough of a file's start to tell what it is.
 const START_BYTES: u64 = 32 << 10;
 
+/// For a command that shows no single events.
 pub fn load(path: &Path) -> Result<Trace> {
-    load_chosen(path, &Selection::default())
+    load_chosen(path, &Selection::default(), Extent::Explanation)
 }
 
 /// A recording, a timeline JSON, a log, a directory or a bundle; `-` is standard input.
-pub fn load_chosen(path: &Path, selection: &Selection) -> Result<Trace> {
+pub fn load_chosen(path: &Path, selection: &Selection, extent: Extent) -> Result<Trace> {
     let name = path.display();
     let read = || {
         if path == Path::new("-") {
-            return read_stream(&mut io::stdin().lock(), None, selection);
+            return read_stream(&mut io::stdin().lock(), None, selection, extent);
         }
         if path.is_dir() {
             return import::path(path, selection);
@@ -43,7 +44,12 @@ pub fn load_chosen(path: &Path, selection: &Selection) -> Result<Trace> {
             }
             _ => error.into(),
         })?;
-        read_stream(&mut BufReader::new(file), Some(path).filter(|path| path.is_file()), selection)
+        read_stream(
+            &mut BufReader::new(file),
+            Some(path).filter(|path| path.is_file()),
+            selection,
+            extent,
+        )
     };
     let Imported { trace, notes } =
         read().map_err(|error| anyhow!("cannot read {name}: {error}"))?;
@@ -56,6 +62,7 @@ fn read_stream(
     input: &mut dyn BufRead,
     path: Option<&Path>,
     selection: &Selection,
+    extent: Extent,
 ) -> Result<Imported> {
     let (mut start, mut unpacked) = (Vec::new(), Vec::new());
     input.take(START_BYTES).read_to_end(&mut start)?;
@@ -63,9 +70,9 @@ fn read_stream(
     let _ = MultiGzDecoder::new(&start[..]).take(START_BYTES).read_to_end(&mut unpacked);
     let mut input = start.as_slice().chain(input);
     let trace = match path {
-        _ if recording::is_recording(&start) => recording::read(input)?,
+        _ if recording::is_recording(&start) => recording::read_to(input, extent)?,
         _ if !unpacked.is_empty() && recording::is_recording(&unpacked) => {
-            recording::read(MultiGzDecoder::new(input))?
+            recording::read_to(MultiGzDecoder::new(input), extent)?
         }
         Some(path) => return import::path(path, selection),
         None => return import::stream(&mut input, selection),
@@ -79,7 +86,7 @@ fn read_stream(
 
 pub fn view(path: &Path) -> Result<()> {
     let mut live = Live::default();
-    live.trace = load(path)?;
+    live.trace = load_chosen(path, &Selection::default(), Extent::EveryEvent)?;
     ensure!(io::stdout().is_terminal(), "view needs a terminal; for text, use `kstrace report`");
     tui::run(&mut Feed { live: &mut live, session: None, stopper: &Stopper::new(None)? })
         .context("cannot use the terminal")
@@ -98,6 +105,6 @@ pub fn protect(mut trace: Trace, privacy: &Privacy) -> Result<Trace> {
 }
 
 pub fn report(path: &Path, privacy: &Privacy, selection: &Selection) -> Result<()> {
-    let trace = protect(load_chosen(path, selection)?, privacy)?;
+    let trace = protect(load_chosen(path, selection, Extent::Explanation)?, privacy)?;
     console::print(|out| report::write(out, &Analysis::each(&trace, None)))
 }

@@ -1,6 +1,9 @@
 //! The events of a running session, in bounded memory.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    cell::Cell,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use events::{
     Event, EventId, Kind, Loss, Source,
@@ -9,6 +12,7 @@ use events::{
 
 /// Past this many events, a quarter is dropped, the least useful first.
 const MAX_EVENTS: usize = 200_000;
+const BYTES_PER_EVENT: usize = 200;
 /// The start is what the user came for, so these first events go only if they are polling.
 const KEPT_HEAD: usize = 50_000;
 /// Ids of the losses noted here, clear of those that the recorder gives and exact in JSON.
@@ -20,9 +24,13 @@ pub struct Inbox(Arc<Mutex<Vec<Event>>>);
 impl Inbox {
     pub fn deliver(&self, events: Vec<Event>) {
         let mut waiting = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        const CHECK_EVERY: usize = 4096;
+        let before = waiting.len();
         waiting.extend(events);
-        // The view may be stuck on a terminal that does not read.
-        shed(&mut waiting);
+        // The view may be stuck on a terminal that does not read. Weighing it all takes a while.
+        if before / CHECK_EVERY != waiting.len() / CHECK_EVERY {
+            shed(&mut waiting);
+        }
     }
 
     fn take(&self) -> Vec<Event> {
@@ -54,8 +62,10 @@ impl Live {
             self.trace.complete |= matches!(event.kind, Kind::RecordingEnd { .. });
             self.trace.events.push(event);
         }
-        shed(&mut self.trace.events);
-        self.trace.sort();
+        if any {
+            shed(&mut self.trace.events);
+            self.trace.sort();
+        }
         any
     }
 }
@@ -74,16 +84,33 @@ fn worth(event: &Event) -> u8 {
     }
 }
 
+/// A call with a long path counts as several events.
+fn weight(event: &Event) -> usize {
+    1 + event.file_call().map_or(0, |call| call.path.len() / BYTES_PER_EVENT)
+}
+
 fn shed(events: &mut Vec<Event>) {
-    if events.len() <= MAX_EVENTS {
+    let total: usize = events.iter().map(weight).sum();
+    if total <= MAX_EVENTS {
         return;
     }
-    let mut excess = events.len() - MAX_EVENTS / 4 * 3;
+    let excess = Cell::new(total - MAX_EVENTS / 4 * 3);
+    let mut head_weight = 0;
+    let head = events
+        .iter()
+        .take_while(|event| {
+            head_weight += weight(event);
+            head_weight <= KEPT_HEAD
+        })
+        .count();
     for level in 0..=3 {
-        let before = events.len();
-        let from = if level == 0 { 0 } else { KEPT_HEAD };
-        let mut dropped =
-            events.extract_if(from.., |event| worth(event) == level).take(excess).peekable();
+        let from = if level == 0 { 0 } else { head.min(events.len()) };
+        let mut dropped = events
+            .extract_if(from.., |event| {
+                worth(event) == level
+                    && excess.replace(excess.get().saturating_sub(weight(event))) > 0
+            })
+            .peekable();
         let Some((first_id, since_ns)) = dropped.peek().map(|first| (first.id, first.at_ns)) else {
             continue;
         };
@@ -91,7 +118,6 @@ fn shed(events: &mut Vec<Event>) {
             let stands_for = if let Kind::Loss(loss) = &event.kind { loss.count } else { 1 };
             (count + stands_for, until_ns.max(event.at_ns))
         });
-        excess -= before - events.len();
         let cause = "older events made room in the live view".to_owned();
         let loss = Kind::Loss(Loss { cause, count, since_ns, polling_only: level == 0 });
         events.push(Event {

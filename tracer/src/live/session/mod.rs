@@ -104,6 +104,7 @@ impl Session {
             began_ns: header.clock.boot_ns,
             scrubber: Arc::default(),
             keeps_quotes: !options.no_quotes,
+            signs: Default::default(),
         });
         let (roster, new_nodes) = Roster::new();
         let (first_found, sink) = (watch::Sender::new(None), sources.sink(Source::Kernel));
@@ -170,6 +171,7 @@ impl Session {
         const REASON: &str = "the start was over, and the probes were detached";
         if self.attached.is_ok() {
             self.attached = Err(REASON.to_owned());
+            self.sources.outlet.signs.runtime.send_replace(false);
             self.sources.sink(Source::Kernel).status(Err(REASON.to_owned()));
         }
     }

@@ -7,6 +7,7 @@ mod migrate;
 mod read;
 #[cfg(test)]
 mod tests;
+mod thin;
 mod write;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use std::collections::BTreeMap;
 use crate::{ClockAnchor, Event, EventId, Kind, KubeletId, Nanos, Source, Span, vocabulary};
 
 pub use self::{
-    read::{is_recording, read},
+    read::{Extent, is_recording, read, read_to},
     write::Writer,
 };
 
@@ -51,6 +52,8 @@ pub struct Trace {
     pub damage: Vec<Span>,
     /// Events of a later kstrace, as it wrote them. They are kept, counted and passed over.
     pub newer: Vec<NewerEvent>,
+    /// How many repeated calls were left out as it was read.
+    pub thinned: u64,
 }
 
 /// An event whose kind, source, basis or topic this version does not know.

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::{
     FORMAT_VERSION, Header, MAGIC, SCHEMA_VERSION, Trace, codec,
     frame::{self, HEAD_BYTES, Head},
+    thin::{self, Thinner},
 };
 use crate::{Event, Nanos, SECOND, Span, TIME_LIMIT};
 
@@ -29,6 +30,8 @@ pub enum Error {
     Newer { what: &'static str, found: u32, known: u32 },
     #[error("it is not a whole timeline JSON ({0}); export it again")]
     Json(serde_json::Error),
+    #[error("its events take more than {} MB even without their repeats; `kstrace export` can still read it, given the memory", thin::MAX_BYTES >> 20)]
+    TooLarge,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -41,7 +44,19 @@ pub fn is_recording(start: &[u8]) -> bool {
     start.is_empty() || start.starts_with(MAGIC) || (text.starts_with(b"{") && !is_log)
 }
 
-pub fn read(mut input: impl Read) -> Result<Trace, Error> {
+/// How much of a recording its reader needs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    EveryEvent,
+    /// What the analysis uses, in bounded memory.
+    Explanation,
+}
+
+pub fn read(input: impl Read) -> Result<Trace, Error> {
+    read_to(input, Extent::EveryEvent)
+}
+
+pub fn read_to(mut input: impl Read, extent: Extent) -> Result<Trace, Error> {
     let mut start = Vec::new();
     input.by_ref().take(MAGIC.len() as u64 + 4).read_to_end(&mut start)?;
     let mut trace = match start.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()) {
@@ -49,7 +64,7 @@ pub fn read(mut input: impl Read) -> Result<Trace, Error> {
             found if found > FORMAT_VERSION => {
                 return Err(Error::Newer { what: "format", found, known: FORMAT_VERSION });
             }
-            _ => frames(input)?,
+            _ => frames(input, extent)?,
         },
         None if start.is_empty() => return Err(Error::Empty),
         None => {
@@ -119,7 +134,8 @@ impl Progress {
     }
 }
 
-fn frames(input: impl Read) -> io::Result<Trace> {
+fn frames(input: impl Read, extent: Extent) -> Result<Trace, Error> {
+    let mut thinner = (extent == Extent::Explanation).then(Thinner::default);
     let mut window = Window { input, bytes: Vec::new(), at: 0 };
     let mut decompressor = zstd::bulk::Decompressor::new()?;
     let mut content = Vec::with_capacity(frame::MAX_BYTES);
@@ -127,7 +143,14 @@ fn frames(input: impl Read) -> io::Result<Trace> {
     let mut in_damage = false;
     let mut progress = Progress::default();
     loop {
+        let from = progress.events;
         progress.note(&mut trace);
+        if let Some(thinner) = &mut thinner {
+            if !thinner.thin(&mut trace.events, from) {
+                return Err(Error::TooLarge);
+            }
+            (progress.events, trace.thinned) = (trace.events.len(), thinner.dropped);
+        }
         let bytes = window.fill(HEAD_BYTES)?;
         if bytes.len() < HEAD_BYTES {
             return Ok(trace);
