@@ -4,31 +4,15 @@
 
 mod support;
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use serde_json::Value;
 use support::*;
 
-/// The lab points this at what it has just recorded.
-fn cases() -> Vec<PathBuf> {
-    let dir = std::env::var_os("KSTRACE_RECORDINGS").map_or_else(|| recording(""), PathBuf::from);
-    let files = fs::read_dir(&dir).unwrap().map(|entry| entry.unwrap().path());
-    let mut cases: Vec<_> = files
-        .filter(|path| path.extension().is_some_and(|extension| extension == "expect"))
-        .collect();
-    assert!(!cases.is_empty(), "no recording in {}", dir.display());
-    cases.sort();
-    cases
-}
-
 #[test]
 fn each_recording_shows_what_its_scenario_did() {
     let mut failures = Vec::new();
-    for case in cases() {
+    for case in cases(".expect") {
         let timeline = export(&case.with_extension("kst"));
         assert_matches_schema(&timeline);
         let expectations = fs::read_to_string(&case).unwrap();

@@ -23,7 +23,7 @@ pub fn verdict_with_flaws(analysis: &Analysis<'_>) -> String {
 pub fn extent(timeline: &Timeline<'_>) -> String {
     let (span, events) = (
         duration(timeline.end_ns - timeline.start_ns),
-        plural(timeline.trace.events.len(), "event"),
+        plural(timeline.trace.events.len() + timeline.trace.thinned as usize, "event"),
     );
     format!("{span}, {events}, {} lost", count(timeline.lost_total()))
 }
@@ -149,27 +149,35 @@ pub fn losses<'a>(timeline: &Timeline<'a>) -> BTreeMap<&'a str, u64> {
     by_cause
 }
 
-/// The node, when it started by the wall clock, and the kubelet's version.
-pub fn about(timeline: &Timeline<'_>) -> String {
+/// When it started, by the wall clock.
+pub fn when(timeline: &Timeline<'_>) -> Option<String> {
     // The clock at the end is the likelier to be right.
     let unix_ns = timeline
         .host
         .unix_ns(timeline.end_ns)
         .saturating_sub(timeline.end_ns - timeline.origin_ns());
-    let what = if timeline.first_start().is_some() { "started" } else { "recorded" };
+    let (what, date) = (
+        if timeline.first_start().is_some() { "started" } else { "recorded" },
+        text::date(unix_ns / SECOND),
+    );
+    match timeline.trace.import() {
+        Some(import) if !import.has_date => None,
+        Some(import) if !import.has_year => Some(format!(
+            "{what} {}, in the log's own year and zone",
+            date.get(5..)?.trim_end_matches('Z')
+        )),
+        Some(import) if !import.has_zone => {
+            Some(format!("{what} {}, in the log's own zone", date.trim_end_matches('Z')))
+        }
+        _ => Some(format!("{what} {date}")),
+    }
+}
+
+/// The node, when it started, and the kubelet's version.
+pub fn about(timeline: &Timeline<'_>) -> String {
     let parts = [
         node_name(timeline).map(|name| format!("node {name}")),
-        Some(text::date(unix_ns / SECOND)).and_then(|date| match timeline.trace.import() {
-            Some(import) if !import.has_date => None,
-            Some(import) if !import.has_year => Some(format!(
-                "{what} {}, in the log's own year and zone",
-                date.get(5..)?.trim_end_matches('Z')
-            )),
-            Some(import) if !import.has_zone => {
-                Some(format!("{what} {}, in the log's own zone", date.trim_end_matches('Z')))
-            }
-            _ => Some(format!("{what} {date}")),
-        }),
+        when(timeline),
         timeline.kubelet_version().map(|version| format!("kubelet {version}")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")

@@ -72,6 +72,8 @@ pub enum Focus {
     /// The kubelet's lines about the pod whose `NAMESPACE/NAME` is this, or goes on from a final dash.
     Pod(String),
     Topic(Topic),
+    /// Nothing is known to have been waited for, and this is what ran in that time.
+    Meanwhile,
     /// It was slow, or never got there.
     Delay,
 }

@@ -136,7 +136,7 @@ pub fn date(unix_seconds: i64) -> String {
 
 /// A clause as a sentence. A name keeps its case, so only a leading word of kstrace's own is raised.
 pub fn sentence(clause: &str) -> String {
-    let is_own = ["the ", "its ", "pod ", "within ", "container "]
+    let is_own = ["the ", "its ", "pod ", "within ", "meanwhile", "container "]
         .iter()
         .any(|word| clause.starts_with(word));
     if is_own {

@@ -111,6 +111,10 @@ pub fn of_wait(timeline: &Timeline<'_>, wait: &Wait<'_>, span: Span) -> Vec<Lead
         Awaited::Runtime | Awaited::RuntimeSocket(..) | Awaited::RuntimeReady(_) => {
             runtime.collect()
         }
+        Awaited::Ordering(_) => Vec::from_iter(
+            super::ran::meanwhile(timeline, span)
+                .map(|(_, it)| lead(Party::Unit(it.unit.clone()), span, Focus::Meanwhile)),
+        ),
         Awaited::SyncLoop => {
             [kubelet(Focus::Topic(Topic::SyncLoopBlocked))].into_iter().chain(runtime).collect()
         }

@@ -72,6 +72,16 @@ impl<'a> Account<'a> {
             (Party::Container(id), Focus::LastWords) => {
                 account.whether_it_was_killed(timeline, id, &name)
             }
+            (_, Focus::Meanwhile)
+                if let Some(ran @ (event, command)) = ran::meanwhile(timeline, lead.span) =>
+            {
+                let took = duration(ran::life(timeline, ran).len());
+                account.tell(
+                    Weight::Activity,
+                    format!("meanwhile, {name} ran {} for {took}", ran::name(command)),
+                    event,
+                )
+            }
             (_, Focus::Delay) => account.what_held_it(timeline, lead, &name, asked),
             _ => {}
         }

@@ -50,6 +50,16 @@ pub fn longest<'a>(
         .filter(|(_, own_ns, _)| 3 * own_ns >= span.len())
 }
 
+/// The longest program of any unit that began and ended within the span, if it took a third of that.
+pub fn meanwhile<'a>(timeline: &Timeline<'a>, span: Span) -> Option<Ran<'a>> {
+    let inside = timeline.parties.all_commands().filter(|(event, it)| {
+        span.contains(event.at_ns) && it.ended_ns.is_some_and(|at_ns| span.contains(at_ns))
+    });
+    inside
+        .max_by_key(|ran| life(timeline, *ran).len())
+        .filter(|ran| 3 * life(timeline, *ran).len() >= span.len())
+}
+
 /// The innermost program that failed just before the unit did.
 pub fn failed<'a>(timeline: &Timeline<'a>, unit: &str, span: Span) -> Option<Ran<'a>> {
     let has_failed = |ran: &Ran<'a>| ran.1.exit.and_then(Exit::is_failure) == Some(true);

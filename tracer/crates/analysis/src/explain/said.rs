@@ -44,6 +44,7 @@ pub fn quotes<'a>(timeline: &Timeline<'a>, lead: &Lead) -> Vec<Said<'a>> {
         Focus::Topic(topic) => {
             within().rfind(|(_, quote)| quote.topic == Some(*topic)).into_iter().collect()
         }
+        Focus::Meanwhile => Vec::new(),
         Focus::Delay => lasting(party, all, *span, timeline.end_ns),
     }
 }

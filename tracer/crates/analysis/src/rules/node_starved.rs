@@ -107,7 +107,11 @@ fn of_node<'a>(timeline: &Timeline<'a>, shortage: &Shortage<'a>, span: Span) -> 
         summary: format!(
             "{}{}",
             text::sentence(&cause),
-            if is_own_load { " The start's own work used it up." } else { "" }
+            if is_own_load {
+                " Nothing on the node but the start itself took much of it."
+            } else {
+                ""
+            }
         ),
         fix: culprit.map_or("Give the node more of it.".to_owned(), |(user, _)| {
             format!("Run {} later, or with a lower weight.", user.comm)

@@ -1,10 +1,10 @@
 //! A pod that was bound during the start is held by a failure.
 
-use events::{Party, Span, name_of};
+use events::{API_SERVER, ETCD, Party, Span, name_of};
 
 use super::{Case, subjects};
 use crate::{
-    finding::{Finding, Focus, Lead},
+    finding::{Finding, Focus, Lead, Link},
     limits::{LONG_WAIT, WARNING_DELAY},
     model::{Timeline, Workload},
     text::duration,
@@ -26,6 +26,35 @@ fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.lost_ns()));
     findings.truncate(MAX_FINDINGS);
     findings
+}
+
+/// Those of a container that keeps dying, where its log was read.
+fn last_words(timeline: &Timeline<'_>, pod: &Workload<'_>, wait: &Wait<'_>) -> Option<Lead> {
+    let container = match wait.awaited {
+        Awaited::Survival { container, .. } => container,
+        Awaited::PodFailure { stage: PodStage::Containers, line, .. } => line.field("container")?,
+        _ => return None,
+    };
+    let tries = timeline
+        .cluster
+        .containers_of(pod.uid?)
+        .iter()
+        .rev()
+        .filter(|(_, it)| it.name == container);
+    let ids =
+        tries.map(|(_, it)| it.container_id.clone()).chain([format!("{}/{container}", pod.name)]);
+    ids.map(Party::Container).find_map(|party| {
+        let (last, _) = timeline
+            .parties
+            .quotes(&party)
+            .iter()
+            .rfind(|(event, _)| event.at_ns <= wait.span.end_ns)?;
+        Some(Lead {
+            party,
+            span: Span::new(last.at_ns - LONG_WAIT, last.at_ns),
+            focus: Focus::LastWords,
+        })
+    })
 }
 
 fn judge<'a>(
@@ -69,6 +98,9 @@ fn judge<'a>(
         .filter(|pull| stage == PodStage::Image && pull.failed && pull.pod == pod.uid)
         .find(|pull| pull.span.touches(wait.span));
     let image = pull.map(|pull| format!(" Its image is {}.", pull.image)).unwrap_or_default();
+    // A log has no manifests, so there a static pod is known only by its UID.
+    let is_control_plane = pod.uid.is_some_and(events::is_static_uid)
+        && [ETCD, API_SERVER].iter().any(|name| pod.name.starts_with(name));
     let finding = Finding::claiming((id, wait));
     let failures =
         pod.failures.iter().map(|(event, _)| *event).find(|event| wait.span.contains(event.at_ns));
@@ -77,12 +109,16 @@ fn judge<'a>(
         summary: format!("For {took}, pod {} {what}.{image}", pod.full_name()),
         fix: words::stage_fix(stage).to_owned(),
         is_open: true,
-        is_about_workloads: true,
-        leads: vec![Lead {
-            party: Party::Kubelet,
-            span: Span::new(wait.span.start_ns, wait.span.end_ns),
-            focus: Focus::Pod(pod.full_name()),
-        }],
+        is_about_workloads: !is_control_plane,
+        holds_up: Vec::from_iter(is_control_plane.then_some(Link::Registration)),
+        leads: last_words(timeline, pod, wait)
+            .into_iter()
+            .chain([Lead {
+                party: Party::Kubelet,
+                span: wait.span,
+                focus: Focus::Pod(pod.full_name()),
+            }])
+            .collect(),
         evidence: finding
             .evidence
             .iter()

@@ -67,8 +67,12 @@ fn await_config<'a>(
     let (sign, cured) = outage(timeline, run, registered.at_ns)?;
     let end = End::of_run(timeline, run, cured);
     let mut runtimes = timeline.cluster.runtime.iter().rev();
-    let dir =
-        runtimes.find_map(|(_, runtime)| runtime.cni_dir.as_deref()).unwrap_or(paths::CNI_DIR);
+    let dir = runtimes
+        .find_map(|(_, runtime)| runtime.cni_dir.as_deref())
+        .or_else(|| {
+            run.logged(Topic::NetworkNotReady).find_map(|(_, line)| line.field("directory"))
+        })
+        .unwrap_or(paths::CNI_DIR);
     let in_time = configs(timeline).filter(|(event, _)| event.at_ns <= end.at_ns + SECOND);
     let file = in_time.max_by_key(|(event, file)| (paths::parent(&file.path) == dir, event.at_ns));
     // The runtime reloads within a moment of a write. Only a live look can tell that it did not.

@@ -76,7 +76,12 @@ fn signs_of<'a>(timeline: &Timeline<'a>, run: &Run<'a>) -> Vec<Sign<'a>> {
         _ => None,
     });
     // A kubelet with a built-in runtime dials this socket only as cAdvisor tries every runtime's.
-    if dials.clone().all(|(_, result)| result < 0) && connected.is_some() && run.start_seen {
+    // k3s starts the runtime itself, and polls its socket long before there is a kubelet.
+    let is_its_own = run.settings().is_some_and(|it| it.layout.as_deref() == Some("k3s"));
+    if (is_its_own || dials.clone().all(|(_, result)| result < 0))
+        && connected.is_some()
+        && run.start_seen
+    {
         return connected.map(|event| (event, None)).into_iter().collect();
     }
     let has_stalled = |dial: &Event| {

@@ -148,7 +148,7 @@ impl<'a> Steps<'_, 'a> {
             if tries.first_crash.is_some() {
                 self.until(Awaited::Survival { pod: name, container }, tries.up.map(Mark::from))?;
             }
-            self.until(Awaited::Containers(name), tries.up.map(Mark::from))?;
+            self.through_failures(Awaited::Containers(name), tries.up.map(Mark::from))?;
             if tries.role == ContainerRole::Init {
                 self.until(
                     Awaited::InitContainer { pod: name, container },

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use events::{Event, Kind, Topic, paths};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::{Cluster, Run};
 
@@ -50,20 +50,14 @@ impl<'a> Activity<'a> {
                 activity.instance(namespace, name, uid).is_logged = true;
             }
         }
+        let mut seen = HashSet::default();
         for (event, sandbox) in
             cluster.sandboxes.iter().filter(|(event, _)| event.at_ns <= run.end_ns)
         {
             let instance = activity.instance(&sandbox.namespace, &sandbox.name, &sandbox.uid);
-            let is_first_sight = || {
-                cluster
-                    .sandboxes
-                    .iter()
-                    .find(|(_, first)| first.sandbox_id == sandbox.sandbox_id)
-                    .is_some_and(|(first, _)| first.id == event.id)
-            };
-            if event.at_ns >= run.exec.at_ns
+            if seen.insert(&sandbox.sandbox_id)
+                && event.at_ns >= run.exec.at_ns
                 && instance.sandbox_created.is_none()
-                && is_first_sight()
             {
                 instance.sandbox_created = Some(event);
             }

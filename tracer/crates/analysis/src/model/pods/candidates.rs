@@ -60,11 +60,11 @@ pub fn owner<'a, 'i>(
 ) -> Option<((&'a str, &'a str), &'i str)> {
     instance.full_name.rmatch_indices('-').find_map(|(at, _)| {
         let name = &instance.full_name[..at];
-        let (key, group) =
-            groups.iter().find(|(key, _)| **key == (instance.namespace.as_str(), name))?;
+        let group = groups.get(&(instance.namespace.as_str(), name))?;
+        let PodDefinition { namespace, name, .. } = group.first()?.definition;
         let is_static = !uid.contains('-')
             || group.iter().any(|candidate| candidate.definition.uid.as_deref() == Some(uid));
-        is_static.then(|| (*key, &instance.full_name[at + 1..]))
+        is_static.then(|| ((&**namespace, &**name), &instance.full_name[at + 1..]))
     })
 }
 

@@ -1,6 +1,6 @@
 //! Each container of a pod, over all its tries, and the pod's milestones that follow from them.
 
-use events::{ContainerRole, ContainerState, Event, Nanos, SECOND};
+use events::{ContainerRole, ContainerState, Event, LogLine, Nanos, Reason, SECOND};
 
 use super::{Workload, WorkloadStep};
 use crate::model::{Mark, Timeline};
@@ -37,7 +37,15 @@ pub fn add<'a>(timeline: &Timeline<'a>, pod: &mut Workload<'a>) {
         let tries = &mut all[index];
         let is_young =
             tries.up.is_none_or(|up| event.at_ns - up.at_ns < INFANCY) && tries.finished.is_none();
-        match (change.state, change.exit_code) {
+        // A runtime's log gives no exit code, but the kubelet's back-off tells.
+        let is_backed_off = |(_, line): &(&Event, &LogLine)| {
+            line.reason() == Some(Reason::CrashLoopBackOff)
+                && line.field("container") == Some(&change.name)
+        };
+        match (
+            change.state,
+            change.exit_code.or_else(|| pod.failures.iter().any(is_backed_off).then_some(1)),
+        ) {
             (ContainerState::Started, _) => tries.up = tries.up.or(Some(event)),
             (ContainerState::Exited, Some(1..)) if is_young => {
                 (tries.up, tries.first_crash) = (None, tries.first_crash.or(Some(event)))
@@ -49,8 +57,17 @@ pub fn add<'a>(timeline: &Timeline<'a>, pod: &mut Workload<'a>) {
     let declared = pod.object.map(|object| &object.containers);
     let last_created_ns = all.last().map_or(Nanos::MIN, |last| last.created.at_ns);
     for tries in &mut all {
-        // Without the API, an init container shows by having ended before another was made.
-        let has_made_way = tries.finished.is_some_and(|exit| exit.at_ns <= last_created_ns);
+        // Without the API, an init container shows by having ended before another was made, or failed to be.
+        let is_followed = |exit: &Event| {
+            let of_another =
+                |line: &LogLine| line.field("container").is_some_and(|name| name != tries.name);
+            exit.at_ns <= last_created_ns
+                || pod
+                    .failures
+                    .iter()
+                    .any(|(failure, line)| failure.at_ns > exit.at_ns && of_another(line))
+        };
+        let has_made_way = tries.finished.is_some_and(is_followed);
         let found = declared.into_iter().flatten().find(|it| it.name == tries.name);
         tries.role = found
             .map_or(if has_made_way { ContainerRole::Init } else { ContainerRole::Main }, |it| {
