@@ -89,3 +89,11 @@ fn a_masked_unit_stays_and_a_name_that_no_unit_can_hold_is_refused() {
     assert_refused(&mut install("/var/a"), &["is masked"]);
     assert!(image.path().join(UNIT).is_symlink());
 }
+
+#[test]
+fn only_a_unit_that_writes_metrics_may_write_into_anothers_directory() {
+    let may = |flags: &[&str]| {
+        stdout_of(kstrace(["service", "unit"]).args(flags)).contains("CAP_DAC_OVERRIDE")
+    };
+    assert!(may(&["--prometheus", "/var/lib/node_exporter/kstrace.prom"]) && !may(&[]));
+}

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use events::{Process, paths, text_of};
 
-use super::{files::Root, flags};
+use super::{files::Root, flags, yaml};
 
 type Flags = BTreeMap<String, String>;
 
@@ -25,6 +25,8 @@ pub struct Embedded {
     older_flags: &'static [(&'static str, &'static str)],
     /// A file with more flags, one to a line.
     flag_file: Option<&'static str>,
+    /// The launcher's own YAML config, which can hold any of its flags.
+    config_file: Option<&'static str>,
 }
 
 pub const EMBEDDED: &[Embedded] = &[
@@ -43,6 +45,7 @@ pub const EMBEDDED: &[Embedded] = &[
             ("container-runtime-endpoint", "unix:///run/k3s/containerd/containerd.sock"),
         ],
         flag_file: None,
+        config_file: Some("/etc/rancher/k3s/config.yaml"),
     },
     Embedded {
         name: "microk8s",
@@ -56,6 +59,7 @@ pub const EMBEDDED: &[Embedded] = &[
         flags: &[],
         older_flags: &[],
         flag_file: Some("${FILE}"),
+        config_file: None,
     },
 ];
 
@@ -84,6 +88,9 @@ pub const RUNTIMES: &[(&str, &str, &str)] = &[
     ("crio.service", "crio", "/etc/crio/crio.conf"),
     ("cri-docker.service", "cri-dockerd", "/etc/docker/daemon.json"),
 ];
+
+/// A runtime runs one of these to make, start or clear away a container.
+pub const OCI_RUNTIMES: [&str; 4] = ["runc", "crun", "runsc", "youki"];
 
 /// Units that run a site's own scripts on a new cloud node, and those scripts.
 pub const LAUNCHERS: &[(&str, &[&str])] = &[
@@ -119,6 +126,11 @@ pub fn starts_a_kubelet(program: &str, words: &[&str]) -> bool {
         && words.iter().any(|word| matches!(*word, "start" | "restart" | "--now"))
 }
 
+/// The supervisor that logs its kubelet's lines within its own.
+pub const RELAY: &str = "k0s";
+/// Where Talos, and others that read the kubelet's output through a pipe, keep it.
+pub const SERVICE_LOG: &str = "/var/log/kubelet.log";
+
 /// Where a launcher keeps the log of a kubelet with such a kubeconfig, from the kubeconfig's
 /// directory. RKE2 reads the kubelet's output through a pipe.
 const LOGS: &[(&str, &str)] = &[("/agent/kubelet.kubeconfig", "logs/kubelet.log")];
@@ -131,8 +143,61 @@ pub fn log_file(kubeconfig: &str) -> Option<String> {
 impl Embedded {
     pub fn of(comm: &str) -> Option<&'static Self> {
         EMBEDDED.iter().find(|layout| {
-            layout.comms.contains(&comm) || (layout.reruns_itself && comm == RERUN_COMM)
+            layout.comms.contains(&comm)
+                || layout.name == comm
+                || (layout.reruns_itself && comm == RERUN_COMM)
         })
+    }
+
+    /// The launcher's flags: from its config and that config's drop-ins, and then from its command line.
+    fn launcher_flags(
+        &self,
+        root: &Root,
+        process: &Process,
+        environment: &impl Fn(&str) -> Option<String>,
+    ) -> Flags {
+        let variable = |name: &str| environment(&format!("{}_{name}", self.name.to_uppercase()));
+        let mut arguments = vec![self.name.to_owned()];
+        if let Some(default) = self.config_file {
+            let main = process
+                .flags
+                .get("config")
+                .cloned()
+                .or(variable("CONFIG_FILE"))
+                .unwrap_or(default.to_owned());
+            let names =
+                root.find(format!("{main}.d")).and_then(|dir| dir.list()).unwrap_or_default();
+            let drop_ins =
+                names.iter().map(|name| format!("{main}.d/{}", text_of(name.as_encoded_bytes())));
+            for file in [main.clone()]
+                .into_iter()
+                .chain(drop_ins.filter(|file| file.ends_with(".yaml") || file.ends_with(".yml")))
+            {
+                let Some(config) =
+                    root.read(&file).ok().and_then(|bytes| yaml::parse(&file, &bytes).ok())
+                else {
+                    continue;
+                };
+                for entry in config.root.entries() {
+                    let values = entry
+                        .node
+                        .items()
+                        .iter()
+                        .chain([&entry.node])
+                        .filter_map(yaml::Item::as_text);
+                    arguments.extend(
+                        values
+                            .map(|value| format!("--{}={value}", entry.key.trim_end_matches('+'))),
+                    );
+                }
+            }
+            arguments.extend(variable("DATA_DIR").map(|dir| format!("--data-dir={dir}")));
+        }
+        let mut found = flags::parse(arguments.join("\0").as_bytes()).flags;
+        found.extend(process.flags.clone());
+        // The launcher's own `--config` is not the kubelet's.
+        found.remove("config");
+        found
     }
 
     /// The flags that its kubelet gets. `environment` looks up one of the process's variables.
@@ -142,14 +207,14 @@ impl Embedded {
         process: &Process,
         environment: impl Fn(&str) -> Option<String>,
     ) -> Flags {
+        let launcher = self.launcher_flags(root, process, &environment);
         let expand = |text: &str| {
             self.variables.iter().fold(text.to_owned(), |text, (name, flag, default)| {
-                let value = if flag.is_empty() {
-                    environment(name)
-                } else {
-                    process.flags.get(*flag).cloned()
-                };
-                text.replace(&format!("${{{name}}}"), value.as_deref().unwrap_or(default))
+                let value =
+                    if flag.is_empty() { environment(name) } else { launcher.get(*flag).cloned() };
+                let value = value.as_deref().unwrap_or(default);
+                text.replace(&format!("${{{name}}}"), value)
+                    .replace(&format!("${name}/"), &format!("{value}/"))
             })
         };
         let of = |table: &[(&str, &str)]| -> Flags {
@@ -161,7 +226,7 @@ impl Embedded {
             found.extend(of(self.older_flags));
         }
         if let Some(bytes) = self.flag_file.and_then(|file| root.read(expand(file)).ok()) {
-            let text = expand(&text_of(&bytes)).replace('"', "");
+            let text = expand(&text_of(&bytes)).replace(['"', '\''], "");
             let words = text
                 .lines()
                 .filter(|line| !line.trim_start().starts_with('#'))
@@ -169,14 +234,7 @@ impl Embedded {
             let arguments: Vec<&str> = [COMM].into_iter().chain(words).collect();
             found.extend(flags::parse(arguments.join("\0").as_bytes()).flags);
         }
-        // The launcher's own `--config` is not the kubelet's.
-        found.extend(
-            process
-                .flags
-                .iter()
-                .filter(|(name, _)| *name != "config")
-                .map(|(name, value)| (name.clone(), value.clone())),
-        );
+        found.extend(launcher);
         found
     }
 }
@@ -219,8 +277,25 @@ mod tests {
     }
 
     #[test]
+    fn k3s_reads_its_config_and_the_drop_ins() {
+        let files = [
+            (
+                "etc/rancher/k3s/config.yaml",
+                "data-dir: /a\ntoken: secret\nkubelet-arg: [healthz-port=7]",
+            ),
+            ("etc/rancher/k3s/config.yaml.d/10.yaml", "data-dir: /b\nkubelet-arg+: port=8"),
+        ];
+        let found = flags_of("k3s", "k3s", &files);
+        assert_eq!(
+            [&found["kubeconfig"], &found["healthz-port"], &found["port"]],
+            ["/b/agent/kubelet.kubeconfig", "7", "8"]
+        );
+        assert!(!found.contains_key("token"));
+    }
+
+    #[test]
     fn microk8s_reads_its_file_and_expands_the_snaps_variables() {
-        let file = "# --port=1\n--root-dir=${SNAP_COMMON}/k\n--kubeconfig \"${SNAP_DATA}/c\"\n";
+        let file = "# --port=1\n--root-dir='$SNAP_COMMON/k'\n--kubeconfig \"${SNAP_DATA}/c\"\n";
         let found =
             flags_of("kubelite", "kubelite --kubelet-args-file=/args/k", &[("args/k", file)]);
         assert_eq!(

@@ -39,9 +39,13 @@ fn quoted(word: &str) -> String {
 pub fn unit(program: &str, recorder: &BootRecorder) -> String {
     let arguments: Vec<String> =
         recorder.arguments().iter().map(|argument| quoted(argument).replace('$', "$$")).collect();
+    // A textfile directory often belongs to node_exporter's user.
+    let writing = recorder.prometheus.as_ref().map(|_| "CAP_DAC_OVERRIDE");
+    let capabilities: Vec<_> =
+        CAPABILITIES.into_iter().map(|(name, ..)| name).chain(writing).collect();
     TEMPLATE
         .replace("@KUBELETS@", &layout::UNITS.join(" "))
-        .replace("@CAPABILITIES@", &CAPABILITIES.map(|(name, ..)| name).join(" "))
+        .replace("@CAPABILITIES@", &capabilities.join(" "))
         .replace("@MOUNTS@", &format!("{program} {}", quoted(&recorder.dir.to_string_lossy())))
         .replace("@COMMAND@", &format!("{program} service run {}", arguments.join(" ")))
 }

@@ -1,12 +1,6 @@
 //! Records one boot with nobody there, and leaves the verdict where the operator will look.
 
-use std::{
-    fs::File,
-    io::Write,
-    os::unix::fs::OpenOptionsExt,
-    sync::mpsc,
-    time::{Duration, Instant},
-};
+use std::{fs::File, io::Write, os::unix::fs::OpenOptionsExt, sync::mpsc, time::Duration};
 
 use analysis::{Analysis, text::printable};
 use anyhow::Result;
@@ -30,8 +24,9 @@ use crate::{
 /// The kubelet is let go this long after kstrace's exec, attached or not; the unit's own limit is just above.
 const HOLD: Nanos = 1500 * MILLISECOND;
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
-/// At most one part in this many of the time goes to analysis.
-const ANALYSIS_SHARE: u32 = 50;
+/// One part in this many of a CPU goes to analysis.
+const ANALYSIS_SHARE: Nanos = 200;
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// A fault that has held the start up for this long is announced without waiting for the timeout.
 const ANNOUNCE_AFTER: Nanos = 30 * SECOND;
 const MAX_ANNOUNCEMENTS: usize = 5;
@@ -91,7 +86,7 @@ fn watch(
             None if session.has_ended() => return "it could go no further",
             None => {}
         }
-        let (began, now_ns) = (Instant::now(), clock::now());
+        let (cpu_ns, now_ns) = (clock::thread_cpu(), clock::now());
         live.update(|_| {});
         let analysis = Analysis::of(&live.trace, Some(now_ns));
         match analysis.path.reached {
@@ -118,7 +113,8 @@ fn watch(
                 }
             }
         }
-        pause = LOOK_INTERVAL.max(began.elapsed() * ANALYSIS_SHARE);
+        pause = Duration::from_nanos(((clock::thread_cpu() - cpu_ns) * ANALYSIS_SHARE) as u64)
+            .clamp(LOOK_INTERVAL, LONGEST_PAUSE);
     }
 }
 
@@ -164,14 +160,12 @@ pub fn run(recorder: &BootRecorder) -> Result<()> {
         output_file::publish(file, true, |out| prometheus::write(out, &analyses))
     });
     drop(analyses);
-    if !recorder.otlp_quotes {
-        trace.drop_quotes();
-    }
-    let analyses = Analysis::each(&trace, None);
     let sent = Collector::configured(recorder.otlp_endpoint.as_deref()).and_then(|collector| {
-        collector
-            .into_iter()
-            .try_for_each(|collector| collector.send(&analyses).map(|said| console::say(&said)))
+        let Some(collector) = collector else { return Ok(()) };
+        if !recorder.otlp_quotes {
+            trace.drop_quotes();
+        }
+        collector.send(&Analysis::each(&trace, None)).map(|said| console::say(&said))
     });
     let mut errors = [outcome, published, sent].into_iter().filter_map(Result::err);
     let first = errors.next();

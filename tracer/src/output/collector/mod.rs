@@ -96,8 +96,12 @@ impl Collector {
         }
         let mut problem = format!("no answer in {} ms", timeout.as_millis());
         let attempts = async {
+            let mut asked_for = None;
             for attempt in 0..ATTEMPTS {
-                tokio::time::sleep(FIRST_PAUSE * (2_u32.pow(attempt) / 2)).await;
+                tokio::time::sleep(
+                    asked_for.take().unwrap_or(FIRST_PAUSE * (2_u32.pow(attempt) / 2)),
+                )
+                .await;
                 match client.post(&headers, body.clone().into()).await {
                     Ok(answer) if Answer::of_status(answer.status) == Answer::Ok => {
                         match self.rejected_spans(&answer.body) {
@@ -106,7 +110,8 @@ impl Collector {
                         }
                     }
                     Ok(answer) if TRY_AGAIN.contains(&answer.status) => {
-                        problem = format!("it answered {}", answer.status)
+                        (problem, asked_for) =
+                            (format!("it answered {}", answer.status), answer.retry_after)
                     }
                     Ok(answer) => bail!("it answered {}", answer.status),
                     Err(failure) if failure.answer == Answer::TlsError => bail!(failure),
