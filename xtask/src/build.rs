@@ -60,3 +60,14 @@ pub fn artifact(cargo: Cmd<'_>, target: &str) -> Result<PathBuf> {
         })
         .with_context(|| format!("cargo built no {target}"))
 }
+
+/// A test or an example, built as the tests are.
+pub fn test_program(shell: &Shell, name: &str) -> Result<PathBuf> {
+    artifact(
+        cmd!(
+            shell,
+            "cargo test --locked --workspace --exclude kstrace-fuzz --exclude tracer-ebpf --no-run"
+        ),
+        name,
+    )
+}

@@ -60,10 +60,15 @@ pub fn as_root<'a>(shell: &'a Shell, program: impl AsRef<OsStr>) -> Cmd<'a> {
     }
 }
 
-/// Runs its arguments as root, in private mount, network and UTS namespaces, and out of reach
+/// Where a process of `isolated` can read the id that the kernel's probes know it by.
+pub const OUTER_SELF: &str = "/run/outer-proc/self";
+
+/// Runs its arguments as root, in private mount, network, UTS and pid namespaces, and out of reach
 /// of this machine's own runtime and systemd.
 pub fn isolated(shell: &Shell) -> Cmd<'_> {
-    let script = r#"mount -t tmpfs run /run && ip link set lo up && exec "$@""#;
+    // The inner shell stays as process 1, which reaps orphans and takes no signal.
+    let script = r#"mount -t tmpfs run /run && ip link set lo up && mount --mkdir --bind /proc /run/outer-proc &&
+        exec unshare --pid --kill-child --mount-proc sh -c '"$@"; exit' sh "$@""#;
     as_root(shell, "unshare").args(["--mount", "--net", "--uts", "sh", "-c", script, "sh"])
 }
 

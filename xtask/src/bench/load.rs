@@ -10,6 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
+use crate::host;
+
 /// It is on every machine.
 pub const PATH: &str = "/etc/passwd";
 
@@ -34,6 +36,8 @@ fn make(call: Option<usize>, count: u32, rate: u32) -> io::Result<()> {
             match call {
                 Some(0) => drop(File::open(PATH)?),
                 Some(1) => drop(File::open(MARKER)),
+                Some(2) => drop(Command::new("true").status()?),
+                Some(3) => drop(File::open(format!("/{:/<2000}{}", "kstrace-bench", done + left))),
                 _ => drop(std::hint::black_box(std::os::unix::process::parent_id())),
             }
         }
@@ -42,13 +46,16 @@ fn make(call: Option<usize>, count: u32, rate: u32) -> io::Result<()> {
 }
 
 pub fn serve() -> Result<()> {
+    println!("{}", std::fs::read_link(host::OUTER_SELF)?.display());
     for order in io::stdin().lines() {
         let order = order?;
         let [call, count, rate] = order.split(' ').collect::<Vec<_>>()[..] else {
             bail!("no such order: {order}")
         };
         let (count, rate): (u32, u32) = (count.parse()?, rate.parse()?);
-        let call = ["open", "missing", "getppid"].iter().position(|name| *name == call);
+        let call = ["open", "missing", "exec", "distinct", "getppid"]
+            .iter()
+            .position(|name| *name == call);
         let began = Instant::now();
         if rate >= SHARED_FROM_RATE {
             let half = || make(call, count / 2, rate / 2);
@@ -67,6 +74,8 @@ pub fn serve() -> Result<()> {
 pub struct Load {
     child: Child,
     answers: BufReader<ChildStdout>,
+    /// Its id outside the benchmark's pid namespace, which is all that the peers' probes know.
+    pub outer_pid: String,
 }
 
 impl Load {
@@ -74,8 +83,13 @@ impl Load {
         let mut command = Command::new(std::env::current_exe()?);
         let mut child =
             command.args(["bench", "load"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let mut load =
-            Self { answers: BufReader::new(child.stdout.take().context("no pipe")?), child };
+        let mut load = Self {
+            answers: BufReader::new(child.stdout.take().context("no pipe")?),
+            child,
+            outer_pid: String::new(),
+        };
+        load.answers.read_line(&mut load.outer_pid)?;
+        load.outer_pid.pop();
         load.opens(1000, 0)?;
         Ok(load)
     }
@@ -98,6 +112,15 @@ impl Load {
 
     pub fn open_missing(&mut self, count: u32) -> Result<f64> {
         self.order("missing", count, 0)
+    }
+
+    pub fn execs(&mut self, count: u32) -> Result<f64> {
+        self.order("exec", count, 0)
+    }
+
+    /// Each path is new, and 2 kB long.
+    pub fn open_distinct(&mut self, count: u32, rate: u32) -> Result<f64> {
+        self.order("distinct", count, rate)
     }
 
     pub fn getppids(&mut self, count: u32) -> Result<f64> {

@@ -1,15 +1,18 @@
 //! `cargo xtask bench`: kstrace beside its peers, on this machine's kernel, in one run.
 
 mod load;
+mod logs;
+mod node;
 mod peers;
 mod reading;
 mod recording;
 mod table;
 mod tracer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
 use self::table::Table;
@@ -20,15 +23,30 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Measure only this; may be repeated
+    #[arg(long, value_enum)]
+    only: Vec<Part>,
     #[command(subcommand)]
     stage: Option<Stage>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Opens,
+    Execs,
+    Node,
+    Recordings,
+    Pods,
+    Logs,
 }
 
 /// The benchmark runs itself again, for its namespaces and as the process to trace.
 #[derive(clap::Subcommand)]
 enum Stage {
     #[command(hide = true)]
-    Isolated { kstrace: PathBuf },
+    Isolated { kstrace: PathBuf, stand_in: PathBuf },
+    #[command(hide = true)]
+    Node { kstrace: PathBuf, stand_in: PathBuf },
     #[command(hide = true)]
     Load,
 }
@@ -48,30 +66,43 @@ impl Bench {
 pub fn run(shell: &Shell, options: Options) -> Result<()> {
     match options.stage {
         Some(Stage::Load) => load::serve(),
-        Some(Stage::Isolated { kstrace }) => measure(shell, kstrace),
+        Some(Stage::Node { kstrace, stand_in }) => node::within(shell, &kstrace, &stand_in),
+        Some(Stage::Isolated { kstrace, stand_in }) => {
+            measure(shell, kstrace, &stand_in, &options.only)
+        }
         None => {
-            host::install(shell, &["libbpf-tools", "bpftrace", "strace", "iproute2"])?;
-            let kstrace = build::kstrace(shell, Arch::Amd64)?;
-            Ok(host::isolated(shell)
+            host::install(
+                shell,
+                &["libbpf-tools", "bpftrace", "strace", "iproute2", "systemd", "time"],
+            )?;
+            let (kstrace, stand_in) =
+                (build::kstrace(shell, Arch::Amd64)?, build::test_program(shell, "stand_in")?);
+            let again = host::isolated(shell)
                 .arg(std::env::current_exe()?)
-                .args(["bench", "isolated"])
-                .arg(kstrace)
-                .quiet()
-                .run()?)
+                .args(std::env::args_os().skip(1));
+            Ok(again.arg("isolated").arg(kstrace).arg(stand_in).quiet().run()?)
         }
     }
 }
 
-fn measure(shell: &Shell, kstrace: PathBuf) -> Result<()> {
+fn measure(shell: &Shell, kstrace: PathBuf, stand_in: &Path, only: &[Part]) -> Result<()> {
     // The peers need tracefs, and do not mount it themselves.
     if !shell.path_exists("/sys/kernel/tracing/events") {
         cmd!(shell, "mount -t tracefs tracefs /sys/kernel/tracing").quiet().run()?;
     }
-    let bench = Bench { kstrace, dir: tempfile::tempdir_in(host::target_dir())? };
+    let bench = &Bench { kstrace, dir: tempfile::tempdir_in(host::target_dir())? };
     let mut table = Table::default();
-    peers::compare(&bench, &mut table)?;
-    let recordings = recording::measure(&bench, &mut table)?;
-    reading::measure(&bench, &recordings, &mut table)?;
+    for part in if only.is_empty() { Part::value_variants() } else { only } {
+        match part {
+            Part::Opens => peers::compare(bench, &mut table),
+            Part::Execs => peers::execs(bench, &mut table),
+            Part::Node => node::measure(shell, bench, stand_in, &mut table),
+            Part::Recordings => recording::measure(bench, &mut table)
+                .and_then(|files| reading::measure(bench, &files, &mut table)),
+            Part::Pods => reading::many_pods(bench, &mut table),
+            Part::Logs => logs::measure(bench, &mut table),
+        }?;
+    }
     let failed = table.print();
     ensure!(failed == 0, "{failed} of the targets were missed");
     Ok(())

@@ -114,8 +114,8 @@ pub fn compare(bench: &Bench, table: &mut Table) -> Result<()> {
     table.target(
         "the tracer's CPU per event",
         format!("1/{ratio:.1} of the better peer's"),
-        "1/5",
-        ratio >= 5.0 && kept_all,
+        "1/10",
+        ratio >= 10.0 && kept_all,
     );
     table.target(
         "launch to `kstrace: recording`",
@@ -123,10 +123,57 @@ pub fn compare(bench: &Bench, table: &mut Table) -> Result<()> {
         "250 ms",
         ours.launch_ms.median() < 250.0,
     );
-    table.note(
+    let [own, peers] =
+        [ours, opensnoop].map(|costs| costs.untraced_open.median() - none.untraced_open.median());
+    table.target(
         "time added to an untraced open",
-        format!("{:.0} ns", ours.untraced_open.median() - none.untraced_open.median()),
+        format!("{own:.0} ns; opensnoop adds {peers:.0}"),
+        "opensnoop's",
+        own <= peers,
     );
     table.note("signal to exit, detaching included", format!("{} ms", ours.detach_ms));
+    Ok(())
+}
+
+/// An exec takes hundreds of times what a tracer adds to it, so the addition is counted, and not taken as a difference.
+pub fn execs(bench: &Bench, table: &mut Table) -> Result<()> {
+    const EXECS: u32 = 1500;
+    host::step("execs, beside execsnoop");
+    let _clock = tracer::ProbeClock::start()?;
+    let mut all = [(); 2].map(|()| [Samples::default(), Samples::default()]);
+    for _ in 0..3 {
+        for (tool, [in_probes, in_all]) in
+            [Tool::Kstrace, Tool::Execsnoop].into_iter().zip(&mut all)
+        {
+            let (mut traced, mut other) = (Load::start()?, Load::start()?);
+            let tracer = Tracer::start(bench, tool, &mut traced, "execs")?;
+            let spent =
+                || anyhow::Ok([tracer::probe_time(&tracer.child)?, tracer::cpu(&tracer.child)?]);
+            thread::sleep(Duration::from_millis(500));
+            let before = spent()?;
+            other.execs(EXECS)?;
+            thread::sleep(Duration::from_millis(300));
+            let after = spent()?;
+            let [probes, own] = [0, 1]
+                .map(|index| (after[index] - before[index]).as_secs_f64() * 1e6 / f64::from(EXECS));
+            in_probes.0.push(probes);
+            in_all.0.push(probes + own);
+        }
+    }
+    for (index, measure) in [
+        "time in probes for an exec and exit of any process",
+        "the same, with the tracer's own CPU",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let (ours, theirs) = (&all[0][index], &all[1][index]);
+        table.target(
+            measure,
+            format!("{ours:.1} µs; execsnoop {theirs:.1} µs"),
+            "execsnoop's",
+            ours.median() <= theirs.median(),
+        );
+    }
     Ok(())
 }

@@ -5,16 +5,17 @@ use std::{
     io::{Read, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     pty::{self, OpenptFlags},
     termios::{Winsize, tcsetwinsize},
 };
+use serde_json::Value;
 
 use super::{
     Bench,
@@ -24,6 +25,35 @@ use crate::host;
 
 /// Each view's number, and a key that changes what it shows.
 const KEYS: &str = "1+-+-7+-+-3+-+-6jkjk2?x?x5jkjk4jkjkGgGg";
+
+pub struct Run {
+    pub seconds: f64,
+    /// Its peak resident size.
+    pub megabytes: f64,
+}
+
+/// Runs a command that reads a file.
+pub fn run_on(bench: &Bench, command: &str, file: &Path) -> Result<Run> {
+    let (began, peak) = (Instant::now(), bench.path("peak"));
+    let mut timed = Command::new("time");
+    let output = timed
+        .args(["--quiet", "--format=%M", "--output"])
+        .arg(&peak)
+        .arg(&bench.kstrace)
+        .arg(command)
+        .arg(file)
+        .output()?;
+    // `check` says with 1 that it has read the file, and found a fault.
+    ensure!(
+        matches!(output.status.code(), Some(0 | 1)),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(Run {
+        seconds: began.elapsed().as_secs_f64(),
+        megabytes: std::fs::read_to_string(peak)?.trim().parse::<f64>()? * 1024.0 / 1e6,
+    })
+}
 
 /// Links to the lab's `kubeadm init`, which is among its largest recordings.
 fn stats(bench: &Bench, table: &mut Table) -> Result<()> {
@@ -45,22 +75,69 @@ fn stats(bench: &Bench, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
+/// The timeline of a lab's start, with all that tells of its one static pod repeated under other names.
+fn with_pods(bench: &Bench, pods: usize) -> Result<PathBuf> {
+    let original = host::root().join("tracer/tests/recordings/manifest-in-time.kst");
+    let mut timeline: Value = serde_json::from_slice(
+        &Command::new(&bench.kstrace).arg("export").arg(original).output()?.stdout,
+    )?;
+    let uid = timeline["pods"][0]["uid"].as_str().context("the recording has no pod")?.to_owned();
+    let events = timeline["events"].as_array_mut().context("the recording has no events")?;
+    let of_the_pod: Vec<String> = events
+        .iter()
+        .map(Value::to_string)
+        .filter(|text| text.contains("web") || text.contains(&uid))
+        .collect();
+    for number in 1..pods {
+        for text in &of_the_pod {
+            let mut event: Value = text
+                .replace("web", &format!("web{number}"))
+                .replace(&uid, &format!("{number:032x}"))
+                .parse()?;
+            event["id"] = (1_000_000 + events.len()).into();
+            events.push(event);
+        }
+    }
+    let file = bench.path(&format!("pods-{pods}.json"));
+    std::fs::write(&file, timeline.to_string())?;
+    Ok(file)
+}
+
+pub fn many_pods(bench: &Bench, table: &mut Table) -> Result<()> {
+    let time = |pods| {
+        let file = with_pods(bench, pods)?;
+        anyhow::Ok(
+            Samples(
+                (0..3)
+                    .map(|_| Ok(run_on(bench, "report", &file)?.seconds))
+                    .collect::<Result<_>>()?,
+            )
+            .median(),
+        )
+    };
+    let ratio = time(2000)? / time(200)?;
+    table.target(
+        "`report` on 2,000 static pods, against 200",
+        format!("{ratio:.1} times as long"),
+        "12",
+        ratio <= 12.0,
+    );
+    Ok(())
+}
+
 pub fn measure(bench: &Bench, recordings: &[PathBuf; 2], table: &mut Table) -> Result<()> {
     host::step("stats, report and the TUI");
     stats(bench, table)?;
-    let report = |recording: &PathBuf| -> Result<f64> {
-        let began = Instant::now();
-        ensure!(
-            Command::new(&bench.kstrace)
-                .arg("report")
-                .arg(recording)
-                .stdout(Stdio::null())
-                .status()?
-                .success(),
-            "report failed"
-        );
-        Ok(began.elapsed().as_secs_f64())
-    };
+    let report = |recording: &PathBuf| run_on(bench, "report", recording).map(|run| run.seconds);
+    let peaks = ["report", "why", "check", "stats"]
+        .map(|command| Ok(run_on(bench, command, &recordings[1])?.megabytes));
+    let peak = Samples(peaks.into_iter().collect::<Result<_>>()?).max();
+    table.target(
+        "memory of `report`, `why`, `check` and `stats` on 10,000,000 events",
+        format!("{peak:.0} MB"),
+        "100 MB",
+        peak < 100.0,
+    );
     let [mut small, mut large] = [Samples::default(), Samples::default()];
     for _ in 0..3 {
         small.0.push(report(&recordings[0])?);

@@ -102,6 +102,10 @@ fn attach_memory(bench: &Bench, table: &mut Table) -> Result<()> {
     thread::sleep(Duration::from_secs(1));
     let mut after = |opens| load.opens(opens, RATE).and_then(|_| tracer::peak_memory(&attach));
     let peaks = after(MILLION).and_then(|first| Ok((first, after(2 * MILLION)?)));
+    let with_long_paths = load.open_distinct(120_000, RATE / 10).and_then(|_| {
+        thread::sleep(Duration::from_secs(1));
+        tracer::peak_memory(&attach)
+    });
     attach.kill()?;
     attach.wait()?;
     let (first, later) = peaks?;
@@ -111,6 +115,13 @@ fn attach_memory(bench: &Bench, table: &mut Table) -> Result<()> {
         found,
         &format!("{ATTACH_LIMIT_MB} MB"),
         later < ATTACH_LIMIT_MB,
+    );
+    let peak = with_long_paths?;
+    table.target(
+        "the same after 120,000 distinct paths of 2 kB",
+        format!("{peak:.0} MB"),
+        &format!("{ATTACH_LIMIT_MB} MB"),
+        peak < ATTACH_LIMIT_MB,
     );
     Ok(())
 }

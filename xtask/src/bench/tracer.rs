@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{BufRead, BufReader},
+    os::fd::{FromRawFd, OwnedFd},
     path::{Path, PathBuf},
     process::{Child, ChildStderr, Command, Stdio},
     thread,
@@ -23,6 +24,7 @@ pub enum Tool {
     Opensnoop,
     Bpftrace,
     Strace,
+    Execsnoop,
 }
 
 const BPFTRACE: &str = r#"
@@ -60,11 +62,12 @@ impl Tracer {
                 command.args(["record", "--pid", &pid, "-o"]).arg(&output).stderr(Stdio::piped())
             }
             Tool::Opensnoop => command
-                .args(["--timestamp", "--extended-fields", "--pid", &pid])
+                .args(["--timestamp", "--extended-fields", "--pid", &load.outer_pid])
                 .stdout(File::create(&output)?),
             Tool::Bpftrace => {
-                command.args(["-q", "-e", BPFTRACE, &pid]).stdout(File::create(&output)?)
+                command.args(["-q", "-e", BPFTRACE, &load.outer_pid]).stdout(File::create(&output)?)
             }
+            Tool::Execsnoop => command.arg("--timestamp").stdout(File::create(&output)?),
             Tool::Strace => command
                 .args(["-q", "-f", "-ttt", "-T", "-e", "trace=openat", "-p", &pid, "-o"])
                 .arg(&output),
@@ -100,9 +103,13 @@ impl Tracer {
     /// A peer does not say when it is attached, so the load opens a marker until one is recorded.
     fn await_peer(&mut self, load: &mut Load) -> Result<()> {
         for _ in 0..300 {
-            load.open_missing(200)?;
+            let marker = if self.tool == Tool::Execsnoop {
+                load.execs(100).map(|_| "/true")
+            } else {
+                load.open_missing(200).map(|_| load::MARKER)
+            }?;
             thread::sleep(Duration::from_millis(100));
-            if fs::read_to_string(&self.output).is_ok_and(|text| text.contains(load::MARKER)) {
+            if fs::read_to_string(&self.output).is_ok_and(|text| text.contains(marker)) {
                 return Ok(());
             }
             ensure!(
@@ -168,11 +175,6 @@ pub fn cpu(child: &Child) -> Result<Duration> {
 
 /// Peak resident memory and the BPF maps, in MB. A ring counts in both, so this errs high.
 pub fn peak_memory(child: &Child) -> Result<f64> {
-    let field = |text: &str, name: &str| {
-        text.lines().find_map(|line| {
-            line.strip_prefix(name)?.split_whitespace().next()?.parse::<f64>().ok()
-        })
-    };
     let resident = field(&fs::read_to_string(format!("/proc/{}/status", child.id()))?, "VmHWM:")
         .context("no VmHWM")?
         * 1024.0;
@@ -182,4 +184,36 @@ pub fn peak_memory(child: &Child) -> Result<f64> {
         maps.extend(field(&info, "map_id:").map(|id| id as u64).zip(field(&info, "memlock:")));
     }
     Ok((resident + maps.values().sum::<f64>()) / 1e6)
+}
+
+/// The time that the kernel has counted in a process's BPF programs, while `ProbeClock` runs.
+pub fn probe_time(child: &Child) -> Result<Duration> {
+    let mut programs = std::collections::BTreeMap::new();
+    for fd in fs::read_dir(format!("/proc/{}/fdinfo", child.id()))? {
+        let info = fs::read_to_string(fd?.path()).unwrap_or_default();
+        programs
+            .extend(field(&info, "prog_id:").map(|id| id as u64).zip(field(&info, "run_time_ns:")));
+    }
+    Ok(Duration::from_nanos(programs.values().sum::<f64>() as u64))
+}
+
+/// The kernel times BPF programs for as long as this is held.
+pub struct ProbeClock(#[expect(dead_code, reason = "it is held to be closed")] OwnedFd);
+
+impl ProbeClock {
+    pub fn start() -> Result<Self> {
+        const BPF_ENABLE_STATS: libc::c_long = 32;
+        const RUN_TIME: u32 = 0;
+        // SAFETY: the command reads one integer, whose size is given.
+        let fd =
+            unsafe { libc::syscall(libc::SYS_bpf, BPF_ENABLE_STATS, &RUN_TIME, size_of::<u32>()) };
+        ensure!(fd >= 0, "cannot time BPF programs: {}", std::io::Error::last_os_error());
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
+    }
+}
+
+/// The number after `name`, in a file of /proc.
+pub fn field(text: &str, name: &str) -> Option<f64> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
 }

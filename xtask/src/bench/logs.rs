@@ -1,0 +1,95 @@
+//! `why` on the journal of a node that has been up for long.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+    path::Path,
+};
+
+use anyhow::Result;
+
+use super::{
+    Bench,
+    reading::run_on,
+    table::{Samples, Table},
+};
+use crate::host;
+
+const START: [&str; 4] = [
+    r#""Kubelet version" kubeletVersion="v1.34.3""#,
+    r#""Starting kubelet main sync loop""#,
+    r#""Successfully registered node" node="node1""#,
+    r#""Fast updating node status as it just became ready""#,
+];
+
+/// What a node logs as pods come and go. Each `@` is a new name, `~` a new id, and `%` the time.
+const CHATTER: [&str; 10] = [
+    r#"kubelet[900]: I% 900 reconciler_common.go:251] "operationExecutor.VerifyControllerAttachedVolume started for volume \"kube-api-access-@\" (UniqueName: \"kubernetes.io/projected/~\") pod \"web-@\" (UID: \"~\") " pod="shop/web-@""#,
+    r#"kubelet[900]: I% 900 pod_startup_latency_tracker.go:104] "Observed pod startup duration" pod="shop/web-@" podStartSLOduration=1.2 podStartE2EDuration="1.2s" podCreationTimestamp="2026-01-02 15:04:05 +0000 UTC""#,
+    r#"kubelet[900]: I% 900 scope.go:117] "RemoveContainer" containerID="~~""#,
+    r#"kubelet[900]: E% 900 pod_workers.go:1324] "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"app\" with CrashLoopBackOff: \"back-off 5m0s restarting failed container=app pod=job-@_shop(~)\"" pod="shop/job-@" podUID="~""#,
+    r#"kubelet[900]: I% 900 kubelet_volumes.go:163] "Cleaned up orphaned pod volumes dir" podUID="~" path="/var/lib/kubelet/pods/~/volumes""#,
+    r#"containerd[800]: time="2026-01-02T15:04:05.123456789Z" level=info msg="RunPodSandbox for &PodSandboxMetadata{Name:web-@,Uid:~,Namespace:shop,Attempt:0,} returns sandbox id \"~~\"""#,
+    r#"containerd[800]: time="2026-01-02T15:04:05.123456789Z" level=info msg="StartContainer for \"~~\" returns successfully""#,
+    r#"containerd[800]: time="2026-01-02T15:04:05.123456789Z" level=info msg="shim disconnected" id=~~ namespace=k8s.io"#,
+    "systemd[1]: Started cri-containerd-~~.scope - libcontainer container ~~.",
+    "systemd[1]: run-containerd-runc-k8s.io-~~-runc.@.mount: Deactivated successfully.",
+];
+
+fn write_journal(path: &Path, bytes: usize) -> Result<()> {
+    let (mut out, mut random, mut written) =
+        (BufWriter::new(File::create(path)?), fastrand::Rng::with_seed(1), 0);
+    writeln!(out, "Jan 02 00:00:00 node1 systemd[1]: Started kubelet.service.")?;
+    for message in START {
+        writeln!(
+            out,
+            "Jan 02 00:00:01 node1 kubelet[900]: I0102 00:00:01.000000     900 kubelet.go:1] {message}"
+        )?;
+    }
+    for second in 2.. {
+        let (day, time) = (
+            2 + second / 86_400,
+            format!("{:02}:{:02}:{:02}", second / 3600 % 24, second / 60 % 60, second % 60),
+        );
+        for pattern in CHATTER {
+            let name: String = (0..5).map(|_| random.alphanumeric().to_ascii_lowercase()).collect();
+            let line = pattern
+                .replace('@', &name)
+                .replace('~', &format!("{:032x}", random.u128(..)))
+                .replace('%', &format!("01{day:02} {time}.000000"));
+            writeln!(out, "Jan {day:02} {time} node1 {line}")?;
+            written += line.len() + 23;
+        }
+        if written >= bytes {
+            break;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
+    const MEGABYTES: usize = 1000;
+    host::step("a long journal");
+    let (journal, mut memory) = (bench.path("journal"), 0.0);
+    let mut time = |megabytes: usize| {
+        write_journal(&journal, megabytes * 1_000_000)?;
+        let runs = (0..3).map(|_| run_on(bench, "why", &journal)).collect::<Result<Vec<_>>>()?;
+        memory = Samples(runs.iter().map(|run| run.megabytes).collect()).max();
+        anyhow::Ok(Samples(runs.iter().map(|run| run.seconds).collect()).median())
+    };
+    let (short, long) = (time(MEGABYTES / 10)?, time(MEGABYTES)?);
+    let speed = MEGABYTES as f64 / long;
+    table.target(
+        "`why` on a journal of 1 GB",
+        format!("{speed:.0} MB/s, in {memory:.0} MB"),
+        "200 MB/s, 150 MB",
+        speed >= 200.0 && memory < 150.0,
+    );
+    table.target(
+        "the same, against a tenth of it",
+        format!("{:.1} times as long", long / short),
+        "12",
+        long / short <= 12.0,
+    );
+    Ok(std::fs::remove_file(journal)?)
+}
