@@ -70,6 +70,7 @@ sleep 3
 kill -TERM "$(pgrep -f '^kstrace attach -o')"
 reach "the debug pod has ended" 60 sh -c '! pgrep -f "^kstrace attach -o"'
 name_case debug-pod
+save_journal --since=-1min
 expect warnings
 expect run start_seen=true exec config_read manifest_watch healthz_ok
 expect sources kernel cri api log systemd

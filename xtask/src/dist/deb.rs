@@ -5,17 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use super::VERSION;
+use super::{DESCRIPTION, PRINTED, SUMMARY, VERSION};
 use crate::build::Arch;
-
-/// Each file that kstrace prints itself, and the arguments that make it do so.
-const PRINTED: [(&str, &[&str]); 5] = [
-    ("lib/systemd/system/kstrace.service", &["service", "unit"]),
-    ("usr/share/man/man1/kstrace.1", &["man"]),
-    ("usr/share/bash-completion/completions/kstrace", &["completions", "bash"]),
-    ("usr/share/zsh/vendor-completions/_kstrace", &["completions", "zsh"]),
-    ("usr/share/fish/vendor_completions.d/kstrace.fish", &["completions", "fish"]),
-];
 
 fn control(arch: Arch, program_bytes: u64) -> String {
     format!(
@@ -26,12 +17,12 @@ Maintainer: The kstrace developers
 Installed-Size: {}
 Section: admin
 Priority: optional
-Description: tells why a Kubernetes node was slow to start, or never did
- It traces the kubelet's start with kernel probes, and names the cause of a
- delay with its evidence. Its unit records each boot from the next one on.
+Description: {SUMMARY}
+ {}
 ",
         arch.name(),
-        program_bytes.div_ceil(1024)
+        program_bytes.div_ceil(1024),
+        DESCRIPTION.join("\n ")
     )
 }
 

@@ -2,6 +2,7 @@
 
 mod deb;
 mod oci;
+mod rpm;
 
 use std::path::{Path, PathBuf};
 
@@ -42,6 +43,13 @@ pub fn package(
     for (arch, program) in programs {
         shell
             .copy_file(program, out.join(format!("kstrace-{VERSION}-linux-{}", arch.machine())))?;
+        rpm::build(
+            shell,
+            *arch,
+            program,
+            native,
+            &out.join(format!("kstrace-{VERSION}-1.{}.rpm", arch.machine())),
+        )?;
         deb::build(
             shell,
             *arch,
@@ -62,3 +70,17 @@ pub fn package(
     }
     Ok(shell.write_file(out.join("SHA256SUMS"), sums)?)
 }
+
+/// Each file that kstrace prints itself, and the arguments that make it do so.
+const PRINTED: [(&str, &[&str]); 5] = [
+    ("lib/systemd/system/kstrace.service", &["service", "unit"]),
+    ("usr/share/man/man1/kstrace.1", &["man"]),
+    ("usr/share/bash-completion/completions/kstrace", &["completions", "bash"]),
+    ("usr/share/zsh/vendor-completions/_kstrace", &["completions", "zsh"]),
+    ("usr/share/fish/vendor_completions.d/kstrace.fish", &["completions", "fish"]),
+];
+const SUMMARY: &str = "tells why a Kubernetes node was slow to start, or never did";
+const DESCRIPTION: [&str; 2] = [
+    "It traces the kubelet's start with kernel probes, and names the cause of a",
+    "delay with its evidence. Its unit records each boot from the next one on.",
+];
