@@ -25,10 +25,12 @@ enum Task {
     Lab(lab::Options),
     /// Run the probe tests on Debian's kernels, in QEMU
     Kernels(lab::kernels::Options),
-    /// Build the static programs, .deb packages and OCI image into target/dist
+    /// Build the static programs, packages and OCI image into target/dist
     Dist(dist::Options),
     /// Measure kstrace beside opensnoop, bpftrace and strace
     Bench(bench::Options),
+    /// Mutate manifests and configs, and compare `kstrace lint` with a real kubelet
+    Differential(lab::differential::Options),
     /// Rebuild the checked-in probe object
     Probes,
     /// Redraw the README's picture of the TUI
@@ -43,6 +45,7 @@ fn main() -> Result<()> {
         Task::Test => checks::run(&shell),
         Task::Lab(options) => lab::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, options),
+        Task::Differential(options) => lab::differential::run(&shell, &options),
         Task::Picture => picture::draw(&shell),
         Task::Kernels(options) => lab::kernels::run(&shell, &options),
         Task::Dist(options) => dist::run(&shell, &options),

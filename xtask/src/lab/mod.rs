@@ -1,10 +1,12 @@
 //! The lab: a throw-away node under QEMU, with systemd, containerd and a real kubelet.
 
+pub mod differential;
 mod guest;
 mod hogs;
 mod image;
 pub mod kernels;
 mod kubernetes;
+mod mutations;
 mod scenario;
 
 use std::{
@@ -61,10 +63,11 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
             (None, None) => &scenario.versions,
         };
         for version in versions {
-            let outcome = play(shell, scenario, version, options.binaries.as_deref(), &kstrace)
-                .and_then(|out| {
-                    if options.record_only { Ok(()) } else { judge(shell, &out, options.save) }
-                });
+            let outcome =
+                play(shell, scenario, version, options.binaries.as_deref(), vec![kstrace.clone()])
+                    .and_then(|out| {
+                        if options.record_only { Ok(()) } else { judge(shell, &out, options.save) }
+                    });
             if let Err(error) = outcome {
                 eprintln!("{} on {version}: {error:#}", scenario.name);
                 failed.push(format!("{} on {version}", scenario.name));
@@ -78,7 +81,8 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
 pub fn demo(shell: &Shell) -> Result<()> {
     let scenario = Scenario::load(&host::root().join("xtask/lab/demo.sh"))?;
     let kstrace = build::kstrace(shell, Arch::Amd64)?;
-    let recording = play(shell, &scenario, &scenario.versions[0], None, &kstrace)?.join("demo.kst");
+    let recording = play(shell, &scenario, &scenario.versions[0], None, vec![kstrace.clone()])?
+        .join("demo.kst");
     host::step("what kstrace found");
     cmd!(shell, "{kstrace} report {recording}").quiet().run()?;
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
@@ -110,17 +114,16 @@ fn needed_files(shell: &Shell, need: &str, kstrace: &Path) -> Result<Vec<PathBuf
     }
 }
 
-/// Boots a guest into the scenario, and returns the directory of what it left.
+/// Boots a guest into the scenario, and returns the directory of what it left. The first of `programs` is kstrace.
 fn play(
     shell: &Shell,
     scenario: &Scenario,
     version: &str,
     binaries: Option<&Path>,
-    kstrace: &Path,
+    mut programs: Vec<PathBuf>,
 ) -> Result<PathBuf> {
-    let mut programs = vec![kstrace.to_owned()];
     for need in &scenario.needs {
-        programs.extend(needed_files(shell, need, kstrace)?);
+        programs.extend(needed_files(shell, need, &programs[0])?);
     }
     let image = image::root(shell, &scenario.kernel)?;
     let kubernetes = kubernetes::disk(shell, version, binaries)?;
