@@ -11,7 +11,15 @@ const SMOKE_SCENARIO: &str = "manifest-race";
 pub fn run(shell: &Shell) -> Result<()> {
     host::install(
         shell,
-        &["build-essential", "curl", "shellcheck", "iproute2", "tmux", "chromium"],
+        &[
+            "build-essential",
+            "curl",
+            "shellcheck",
+            "iproute2",
+            "tmux",
+            "chromium",
+            "systemd-journal-remote",
+        ],
     )?;
     for component in ["rustfmt", "clippy"] {
         let subcommand = component.trim_start_matches("rust");
@@ -42,9 +50,13 @@ pub fn run(shell: &Shell) -> Result<()> {
     let path = format!("PATH={}:{}", programs.display(), shell.var("PATH")?);
     host::isolated(shell)
         .args(["env", &path])
-        .arg(test_program(shell, "tools")?)
+        .arg(build::test_program(shell, "tools")?)
         .arg("--ignored")
         .run()?;
+
+    host::step("the lab's journals, in each format");
+    let journals = build::test_program(shell, "journals")?;
+    cmd!(shell, "{journals} --ignored --nocapture").run()?;
 
     host::step("the probes, on a real kernel");
     probe_tests(shell)?;
@@ -65,16 +77,6 @@ fn probe_tests(shell: &Shell) -> Result<()> {
             &lab::kernels::Options { kernels: vec!["6.1".to_owned()], kstrace: None },
         );
     }
-    let tests = test_program(shell, "probes")?;
+    let tests = build::test_program(shell, "probes")?;
     Ok(host::isolated(shell).arg(tests).args(["--ignored", "--test-threads=1"]).run()?)
-}
-
-fn test_program(shell: &Shell, name: &str) -> Result<std::path::PathBuf> {
-    build::artifact(
-        cmd!(
-            shell,
-            "cargo test --locked --workspace --exclude kstrace-fuzz --exclude tracer-ebpf --no-run"
-        ),
-        name,
-    )
 }

@@ -8,12 +8,16 @@ name_case() {
 }
 
 # record NAME [FLAG...]: starts a case, and returns once kstrace is recording.
-record() {
+record() { begin_case "$1" record -o "$1.kst" "${@:2}"; }
+
+# record_boot NAME: the same with the boot recorder, which ends by itself and leaves its file in the directory NAME.
+record_boot() { begin_case "$1" service run --dir "$PWD/$1"; }
+
+begin_case() {
   name_case "$1"
   shift
-  rm -f /run/case-began
-  journalctl -q -n 1 --cursor-file=/run/case-began >/dev/null
-  kstrace record -o "$case_name.kst" "$@" 2>"$case_name.stderr" &
+  mark_journal
+  kstrace "$@" 2>"$case_name.stderr" &
   recorder=$!
   wait_for 60 grep -q 'kstrace: recording' "$case_name.stderr" || fail "$(cat "$case_name.stderr")"
 }
@@ -29,6 +33,8 @@ await_recording() {
   wait "$recorder" || fail "kstrace exited with $?: $(cat "$case_name.stderr")"
   save_journal --cursor-file=/run/case-began
 }
+
+mark_journal() { rm -f /run/case-began && journalctl -q -n 1 --cursor-file=/run/case-began >/dev/null; }
 
 # save_journal [FLAG...]: what someone without kstrace would have of this case.
 save_journal() { journalctl -q -b -o export "$@" | gzip -1 >"$case_name.journal.gz"; }

@@ -41,7 +41,7 @@ owner() {
 
 pods_of() { api GET "/api/v1/namespaces/default/pods?labelSelector=app=$1"; }
 pod_says() { pods_of "$1" | grep -qE "$2"; }
-is_ready() { pods_of "$1" | tr -d ' \n' | grep -q '"Ready","status":"True"'; }
+is_ready() { pods_of "$1" | jq -e 'any(.items[].status.conditions[]?; .type == "Ready" and .status == "True")'; }
 
 # afresh [FLAG...]: no Node, no pods, and a kubelet that has yet to start.
 afresh() {

@@ -1,4 +1,10 @@
 # The kubelet is failing, for reasons that have no rule, before kstrace first runs.
+if has_rebooted; then
+  kstrace why --boot -1 >previous-boot.why 2>&1
+  tr -s ' \n' ' ' <previous-boot.why | grep -q config.toml || echo 'the previous boot lacks its cause' >>misses
+  no_misses
+  exit
+fi
 setup_node
 
 # broken NAME PHRASE
@@ -16,8 +22,10 @@ keep() {
 
 fresh_kubelet
 echo 'evictionHard: {memory.available: "500MB"}' >>"$KUBELET_CONFIG"
-broken eviction 'quantit'
-keep broken-eviction quantit kubelet-restart-loop
+broken eviction evictionHard
+keep broken-eviction evictionHard config-invalid kubelet-restart-loop
+kstrace doctor >doctor.txt
+grep -q 'keeps restarting' doctor.txt && ! grep -q '^ok .*running' doctor.txt || echo 'doctor calls it ok' >>misses
 
 fresh_kubelet --node-labels=node-role.kubernetes.io/worker=
 broken labels node-role.kubernetes.io/worker
@@ -93,4 +101,22 @@ reach "the pod started" 120 pod_started web
 stop_recording
 expect warnings blocked-before-kubelet
 expect why shim
-no_misses
+
+# RKE2 keeps the log in a file, and runs the kubelet again by itself.
+fresh_kubelet
+agent=/var/lib/rancher/rke2/agent
+mkdir -p $agent/logs
+cp /etc/kubernetes/kubelet.conf $agent/kubelet.kubeconfig
+run="/k8s/kubelet --config=$KUBELET_CONFIG --kubeconfig=$agent/kubelet.kubeconfig"
+systemd-run -q -u rke2-agent -E TZ=Asia/Kolkata sh -c "{ $run --cpu-manager-policy=static; sleep 6; $run; } 2>&1 | cat >$agent/logs/kubelet.log"
+reach "the second run has started" 90 sh -c "grep -q 'main sync loop' $agent/logs/kubelet.log"
+ask_now log-file 'static policy requires|cpu manager'
+systemctl stop rke2-agent
+
+fresh_kubelet
+echo 'oops = [' >>/etc/containerd/config.toml
+systemctl restart containerd
+broken runtime-config 'config\.toml'
+keep broken-runtime-config config.toml kubelet-restart-loop unit-failed
+journalctl --sync
+reboot_guest

@@ -23,6 +23,7 @@ screen exported 'Saved /out/kstrace-1.json'
 tmux send-keys q
 screen left 'status 0'
 kstrace report kstrace-1.json | grep -q manifest-missed-by-watch || fail "the export lacks the finding"
+save_journal
 expect warnings manifest-missed-by-watch
 
 name_case attach-late
@@ -32,6 +33,7 @@ tmux send-keys 6
 screen node 'manifests */etc/kubernetes/manifests'
 tmux send-keys C-c
 screen left-late 'status 0'
+save_journal
 expect warnings manifest-missed-by-watch
 expect verdict rebuilt
 expect run start_seen=false '!healthz_ok'

@@ -1,4 +1,4 @@
-# Real cloud-init starts the kubelet: after a slow command, and then not at all.
+# Real cloud-init installs the recorder, and starts the kubelet: after a slow command, and then not at all.
 # user_data ID LINE...: the script for the next boot.
 user_data() {
   local seed=/var/lib/cloud/seed/nocloud
@@ -12,10 +12,14 @@ case $(reboots) in
   setup_node
   setup_kubelet
   move_in_manifests web
-  enable_node --linger 2s
+  enable_kubelet
+  cp /lab/bin/kstrace /usr/local/bin
+  # The snippet of docs/install.md.
+  echo 'bootcmd: [[cloud-init-per, once, kstrace, sh, -c, "kstrace service install --linger 2s && systemctl start --no-block kstrace"]]' \
+    >/etc/cloud/cloud.cfg.d/91-kstrace.cfg
   systemctl -q disable kubelet
   rm /etc/cloud/cloud-init.disabled
-  printf '%s\n' 'datasource_list: [NoCloud]' 'network: {config: disabled}' 'cloud_init_modules: []' 'cloud_config_modules: []' \
+  printf '%s\n' 'datasource_list: [NoCloud]' 'network: {config: disabled}' 'cloud_init_modules: [bootcmd]' 'cloud_config_modules: []' \
     'cloud_final_modules: [scripts-user]' >/etc/cloud/cloud.cfg.d/90-lab.cfg
   user_data slow 'mkdir -p /opt/site' 'systemctl start lab-network' \
     'curl -s -m 20 https://203.0.113.9/agent.tgz || true'

@@ -145,6 +145,7 @@ expect finding syscall-hang mount=/mnt/share says=filer:/export ongoing=false
 # Without its capabilities, and then after the fact, kstrace names the manifest race from the log and the runtime.
 reset_kubelet
 name_case race-without-bpf
+mark_journal
 setpriv --bounding-set=-sys_admin,-bpf,-perfmon kstrace record -o race-without-bpf.kst 2>race-without-bpf.stderr &
 export recorder=$!
 reach "kstrace runs without its probes" 60 grep -q 'probes cannot run' race-without-bpf.stderr

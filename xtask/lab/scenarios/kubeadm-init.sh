@@ -24,6 +24,7 @@ name_case kubeadm-init
 kstrace record -o kubeadm-init.kst -- bash -c \
   'systemctl start kubelet; sleep 5; kubeadm_init && wait_for 120 kubeadm_node_ready && sleep 8' ||
   fail "kubeadm init: $(tail kubeadm.log)"
+save_journal
 expect warnings
 expect exits 1
 expect unexplained 0.05

@@ -27,8 +27,7 @@ layout() {
   api DELETE "/api/v1/nodes/$NODE_NAME" >/dev/null
   expect warnings
   expect run node_name=node1 exec healthz_ok node_ready
-  expect sources cri api
-  [ "$1" = k0s ] || expect sources log
+  expect sources cri api log
   expect setting "static_pod_path=$2"
   [ "$2" = null ] || expect pod web read
 }
@@ -45,6 +44,8 @@ layout minikube "$MANIFESTS" /var/lib/minikube/binaries/v1.34.3/kubelet "${kubea
 link /run/k3s/containerd/containerd.sock "$RUNTIME_SOCKET"
 for name in rke2 k3s; do
   agent=/var/lib/rancher/$name/agent
+  [ $name = rke2 ] || agent=/srv/k3s/agent
+  put /etc/rancher/k3s/config.yaml.d/10-site.yaml 'data-dir: /srv/k3s'
   put $agent/kubelet.kubeconfig "$credentials"
   put $agent/etc/kubelet.conf.d/00-$name-defaults.conf "$base" "staticPodPath: $agent/pod-manifests" \
     'containerRuntimeEndpoint: unix:///run/k3s/containerd/containerd.sock'
@@ -66,9 +67,15 @@ link /var/lib/k0s/bin/kubelet
 link /run/k0s/containerd.sock "$RUNTIME_SOCKET"
 put /run/k0s/kubelet/config.yaml "$base" 'containerRuntimeEndpoint: unix:///run/k0s/containerd.sock'
 put /var/lib/k0s/kubelet.conf "$credentials"
-# shellcheck disable=SC2016 # the inner shell expands it
-UNIT=k0sworker layout k0s null sh -c '/var/lib/k0s/bin/kubelet --config=/run/k0s/kubelet/config.yaml --root-dir=/var/lib/k0s/kubelet \
-  --kubeconfig=/var/lib/k0s/kubelet.conf 2>&1 | while read -r line; do echo "$line"; done'
+# k0s logs each of the kubelet's lines within one of its own. A shell and jq play it, under its name.
+cat >/srv/k0s <<'SCRIPT'
+/var/lib/k0s/bin/kubelet --config=/run/k0s/kubelet/config.yaml --root-dir=/var/lib/k0s/kubelet --kubeconfig=/var/lib/k0s/kubelet.conf 2>/run/k0s/pipe &
+exec /usr/local/bin/k0s --unbuffered -rR '"time=\"\(now | strftime("%F %T"))\" level=info msg=\(@json) component=kubelet stream=stderr"' </run/k0s/pipe
+SCRIPT
+mkfifo /run/k0s/pipe
+link /usr/local/bin/k0s /usr/bin/jq
+link /run/k0s/k0s /bin/dash
+UNIT=k0sworker layout k0s null /run/k0s/k0s /srv/k0s
 expect setting root_dir=/var/lib/k0s/kubelet
 
 export SNAP_DATA=/var/snap/microk8s/8148 SNAP_COMMON=/var/snap/microk8s/common

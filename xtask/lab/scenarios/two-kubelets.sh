@@ -1,4 +1,4 @@
-# A node as kind makes one, in pid, mount, UTS and network namespaces of its own and with its own runtime,
+# A node as kind makes one, in pid, mount, UTS and network namespaces of its own and with its own runtime and journal,
 # beside the host's kubelet. Both use the same paths and ports. The host is renamed under them.
 setup_node
 setup_kubelet --hostname-override=outer
@@ -17,12 +17,16 @@ inner_node() {
   done
   cp /run/inner.yaml "$KUBELET_CONFIG"
   static_pod db >"$MANIFESTS/db.yaml"
+  mount -t tmpfs journal /run/systemd/journal
+  mount -t tmpfs journal /var/log/journal
+  mount -t tmpfs journal /run/log/journal
+  /lib/systemd/systemd-journald &
   containerd --config /run/inner.toml 2>/dev/null &
   wait_for 60 ctr version
   import_image localhost/pause:1 /bin/busybox
   touch /run/inner-ready
   wait_for 120 test -e /run/inner-go
-  kubelet "--config=$KUBELET_CONFIG"
+  systemd-cat -t kubelet kubelet "--config=$KUBELET_CONFIG"
   echo "the inner kubelet exited with $?"
 }
 {
@@ -42,6 +46,8 @@ hostname renamed-host
 sleep 3
 stop_recording
 expect warnings
+kstrace export two-kubelets.kst | jq -e 'any(.events[]; .node == 1 and .topic == "sync_loop_started")' >/dev/null ||
+  fail "the inner kubelet's log was not followed"
 expect nodes outer kind-worker
 expect pod web node=0 read admitted started
 expect pod db node=1 read admitted started

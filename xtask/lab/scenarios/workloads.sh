@@ -1,4 +1,4 @@
-# From user-data to the first pod: five delays, the same with no API to ask, and serial pulls.
+# From user-data to the first pod: five delays, the same under the boot recorder with no API to ask, and serial pulls.
 TAINT=node.example.com/agent-not-ready
 setup_node
 setup_credentials
@@ -17,7 +17,7 @@ five_delays() {
     .spec.containers[0].volumeMounts = [{name: "cfg", mountPath: "/cfg"}] |
     .spec.initContainers = [{name: "migrate", image: "localhost/pause:1", imagePullPolicy: "Never",
       command: ["busybox", "sh", "-c", "busybox sleep 12; echo done"]}]'
-  record "$1"
+  if [ "$1" = workload-late ]; then record "$1"; else record_boot "$1"; fi
   unit cloud-final.service '[Service]' Type=oneshot RemainAfterExit=yes 'ExecStart=sh -c "sleep 12; systemctl start kubelet"'
   systemctl start cloud-final
   reach "the node is Ready" 120 node_ready
@@ -28,9 +28,10 @@ five_delays() {
   sleep 9
   api POST /api/v1/namespaces/default/configmaps '{"metadata": {"name": "web-config"}}' >/dev/null
   reach "the pull has failed" 120 pod_says web 'ErrImagePull|ImagePullBackOff'
+  [ "$1" = workload-late ] || wait_for 30 eval '! bpf_is_in_use' || fail "the boot recorder has kept its probes"
   start_registry
   reach "the pod runs" 120 is_ready web
-  stop_recording
+  if [ "$1" = workload-late ]; then stop_recording; else await_recording && cp "$1"/*.kst "$1.kst"; fi
   logs=$(echo /var/log/pods/default_web_*)
   expect warnings blocked-before-kubelet workload-stuck
   expect path cloud-final volume+cfg migrate ErrImagePull "pull+of+$REGISTRY/$3"

@@ -1,0 +1,141 @@
+//! The journal of each of the lab's cases, printed by a real journalctl in each format, against the recording of that case.
+#![allow(clippy::unwrap_used, reason = "a failure here is the test's")]
+
+mod support;
+
+use std::{collections::BTreeSet, fs, io, path::Path, process::Command};
+
+use flate2::read::GzDecoder;
+use serde_json::Value;
+use support::*;
+
+const BINARY: &str = "binary";
+const FORMATS: [&str; 9] = [
+    BINARY,
+    "export",
+    "json",
+    "short",
+    "short-precise",
+    "short-iso",
+    "short-iso-precise",
+    "short-monotonic",
+    "cat",
+];
+/// These tell what the log shows of a fault, and leave its cause open.
+const SYMPTOMS: [&str; 4] =
+    ["long-wait", "workload-stuck", "registration-slow", "kubelet-restart-loop"];
+/// A log's first line comes a while after the exec, and its stamps may be whole seconds.
+const LEEWAY_NS: i64 = 3_000_000_000;
+
+/// `None` if kstrace says that the file holds no start.
+fn answer(file: &Path) -> Option<Value> {
+    let output = kstrace(["why", "--json"]).arg(file).output().unwrap();
+    assert!(output.status.success() || stderr(&output).contains("kubelet"), "{}", stderr(&output));
+    serde_json::from_slice(&output.stdout).ok()
+}
+
+fn ids(timeline: &Value, only_warnings: bool) -> BTreeSet<&str> {
+    let findings =
+        list(timeline, "findings").iter().filter(|it| !only_warnings || it["severity"] != "info");
+    findings.map(|it| it["id"].as_str().unwrap()).collect()
+}
+
+/// From its registration to Ready, which both kinds of file see alike.
+fn ready_after_ns(timeline: &Value) -> Option<i64> {
+    let at =
+        |step: &str| list(timeline, "runs").iter().find_map(|run| run["milestones"][step].as_i64());
+    Some(at("node_ready")? - at("registered")?)
+}
+
+fn contradiction(traced: &Value, imported: &Value) -> Option<String> {
+    let [said, logged] = [traced, imported].map(|it| it["verdict"].as_str().unwrap());
+    let starts =
+        |verdict: &str, states: &[&str]| states.iter().any(|state| verdict.starts_with(state));
+    let (is_up, is_down) = (
+        ["Ready", "Registered"],
+        ["Not Ready", "The kubelet exited", "The kubelet is in a crash", "No kubelet"],
+    );
+    let is_healthy = ids(traced, true).is_empty();
+    let blames_another = ids(imported, true)
+        .iter()
+        .any(|id| !ids(traced, false).contains(id) && !SYMPTOMS.contains(id));
+    let faults = [
+        (starts(said, &is_up) && starts(logged, &is_down), "calls a good start failed"),
+        (starts(said, &is_down) && starts(logged, &is_up), "calls a failed start good"),
+        (is_healthy && !ids(imported, true).is_empty(), "warns of a healthy start"),
+        (blames_another, "blames something else"),
+        (
+            ready_after_ns(traced)
+                .zip(ready_after_ns(imported))
+                .is_some_and(|(a, b)| (a - b).abs() > LEEWAY_NS),
+            "has another time for Ready",
+        ),
+    ];
+    faults
+        .iter()
+        .find(|(holds, _)| *holds)
+        .map(|(_, fault)| format!("{fault}:\n  {logged}\n  {said}"))
+}
+
+/// Returns the contradictions, and for a fault whether the whole journal gives the same first finding.
+fn compare(journal: &Path) -> (Vec<String>, Option<bool>) {
+    let (dir, name) = (
+        tempfile::tempdir().unwrap(),
+        journal.file_name().unwrap().to_str().unwrap().trim_end_matches(".journal.gz"),
+    );
+    let [export, binary, printed] =
+        ["export", "case.journal", "printed"].map(|name| dir.path().join(name));
+    io::copy(
+        &mut GzDecoder::new(fs::File::open(journal).unwrap()),
+        &mut fs::File::create(&export).unwrap(),
+    )
+    .unwrap();
+    stdout_of(
+        Command::new("/lib/systemd/systemd-journal-remote")
+            .arg("--output")
+            .args([&binary, &export]),
+    );
+    let traced = answer(&journal.with_file_name(format!("{name}.kst"))).unwrap();
+    let (mut contradictions, mut is_the_same) = (Vec::new(), false);
+    for format in FORMATS {
+        if format != BINARY {
+            let mut journalctl = Command::new("journalctl");
+            journalctl
+                .args(["--all", "--output", format, "--file"])
+                .arg(&binary)
+                .env("TZ", "Asia/Kolkata");
+            fs::write(&printed, journalctl.output().unwrap().stdout).unwrap();
+        }
+        let Some(imported) = answer(if format == BINARY { &binary } else { &printed }) else {
+            continue;
+        };
+        contradictions.extend(
+            contradiction(&traced, &imported).map(|fault| format!("{name} as {format} {fault}")),
+        );
+        is_the_same |=
+            format == BINARY && imported["findings"][0]["id"] == traced["findings"][0]["id"];
+    }
+    (contradictions, (!ids(&traced, true).is_empty()).then_some(is_the_same))
+}
+
+#[test]
+#[ignore = "needs journalctl and systemd-journal-remote; `cargo xtask test` runs it"]
+fn no_journal_contradicts_its_recording() {
+    let journals = cases(".journal.gz");
+    let results: Vec<_> = std::thread::scope(|scope| {
+        let halves = journals.chunks(journals.len().div_ceil(2));
+        let threads: Vec<_> = halves
+            .map(|half| scope.spawn(|| half.iter().map(|file| compare(file)).collect::<Vec<_>>()))
+            .collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    let faults: Vec<bool> = results.iter().filter_map(|(_, is_the_same)| *is_the_same).collect();
+    let same = faults.iter().filter(|is_the_same| **is_the_same).count();
+    println!(
+        "{} journals; of {} faults, {same} get the same first finding",
+        journals.len(),
+        faults.len()
+    );
+    let contradictions: Vec<String> = results.into_iter().flat_map(|(found, _)| found).collect();
+    assert!(contradictions.is_empty(), "\n{}", contradictions.join("\n"));
+}
