@@ -1,4 +1,34 @@
-# What a healthy worker's start pays: kstrace's CPU time, with that of its children, against the kubelet's.
+# What a healthy start pays: kstrace's CPU time, with that of its children, against the kubelet's.
+# First a worker's start, and after a reboot a `kubeadm init` under `record` and the boot recorder at once.
+
+# meter NAME ARGUMENT...: runs kstrace as a unit, whose cgroup counts its CPU time.
+meter() {
+  unit "$1.service" '[Service]' "ExecStart=/lab/bin/kstrace ${*:2}" "StandardError=file:/out/$1.log"
+  systemctl start "$1"
+  reach "$1 is recording" 60 grep -q 'kstrace: recording' "$1.log"
+  sleep 3
+}
+
+if has_rebooted; then
+  systemctl stop containerd
+  rm -rf /etc/kubernetes /var/lib/kubelet /var/lib/containerd
+  setup_node
+  setup_kubeadm
+  meter lab-record record -o /out/init.kst
+  meter lab-boot service run --dir /out/boot --linger 10m
+  record=$(cpu_of lab-record) boot=$(cpu_of lab-boot) runtime=$(cpu_of containerd)
+  systemctl start kubelet
+  kubeadm_init || fail "kubeadm init: $(tail kubeadm.log)"
+  reach "the node is Ready" 120 kubeadm_node_ready
+  sleep 30
+  theirs=$(($(cpu_of kubelet) + $(cpu_of containerd) - runtime))
+  share "\`kubeadm init\`, under \`record\`" $(($(cpu_of lab-record) - record)) $theirs
+  share "\`kubeadm init\`, under the boot recorder" $(($(cpu_of lab-boot) - boot)) $theirs
+  for meter in lab-record lab-boot; do threads_of $meter >$meter.threads; done
+  systemctl stop lab-record lab-boot
+  exit
+fi
+
 setup_node
 setup_credentials
 start_control_plane
@@ -7,19 +37,17 @@ fresh_kubelet --kubeconfig=/etc/kubernetes/kubelet.conf
 pod web localhost/pause:1 '.spec.nodeName = "node1"'
 
 name_case cost-worker
-unit lab-recorder.service '[Service]' 'ExecStart=/lab/bin/kstrace record -o /out/cost-worker.kst' StandardError=file:/out/recorder.log
-systemctl start lab-recorder
-reach "kstrace is recording" 60 grep -q 'kstrace: recording' recorder.log
-sleep 3
-before=$(cpu_of lab-recorder)
-threads_of lab-recorder >threads-before
+meter lab-worker record -o /out/cost-worker.kst
+before=$(cpu_of lab-worker)
+threads_of lab-worker >lab-worker.threads-before
 systemctl start kubelet
 reach "the pod runs" 120 compgen -G "/var/log/containers/web_*"
 sleep 30
-own=$(($(cpu_of lab-recorder) - before)) theirs=$(cpu_of kubelet)
-threads_of lab-recorder >threads
-systemctl stop lab-recorder
+own=$(($(cpu_of lab-worker) - before)) theirs=$(cpu_of kubelet)
+threads_of lab-worker >lab-worker.threads
+systemctl stop lab-worker
 save_journal
 expect warnings
 expect verdict Ready after
-share "a worker's start" $own "$theirs"
+share "a worker's start, under \`record\`" $own "$theirs"
+reboot_guest

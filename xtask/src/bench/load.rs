@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Write},
+    path::Path,
     process::{Child, ChildStdout, Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -80,7 +81,12 @@ pub struct Load {
 
 impl Load {
     pub fn start() -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
+        Self::start_as(&std::env::current_exe()?)
+    }
+
+    /// `program` is this one, under any name.
+    pub fn start_as(program: &Path) -> Result<Self> {
+        let mut command = Command::new(program);
         let mut child =
             command.args(["bench", "load"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let mut load = Self {

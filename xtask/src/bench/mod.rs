@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: kstrace beside its peers, on this machine's kernel, in one run.
 
+mod full;
 mod load;
 mod logs;
 mod node;
@@ -36,6 +37,7 @@ enum Part {
     Execs,
     Node,
     Recordings,
+    Full,
     Pods,
     Logs,
 }
@@ -99,6 +101,7 @@ fn measure(shell: &Shell, kstrace: PathBuf, stand_in: &Path, only: &[Part]) -> R
             Part::Node => node::measure(shell, bench, stand_in, &mut table),
             Part::Recordings => recording::measure(bench, &mut table)
                 .and_then(|files| reading::measure(bench, &files, &mut table)),
+            Part::Full => full::measure(shell, bench, &mut table),
             Part::Pods => reading::many_pods(bench, &mut table),
             Part::Logs => logs::measure(bench, &mut table),
         }?;

@@ -32,27 +32,41 @@ pub struct Run {
     pub megabytes: f64,
 }
 
+/// kstrace, under a program that notes its peak resident size.
+pub struct Timed {
+    pub command: Command,
+    peak: PathBuf,
+}
+
+impl Timed {
+    pub fn new(bench: &Bench) -> Self {
+        let (mut command, peak) = (Command::new("time"), bench.path("peak"));
+        command.args(["--quiet", "--format=%M", "--output"]).arg(&peak).arg(&bench.kstrace);
+        Self { command, peak }
+    }
+
+    pub fn megabytes(&self) -> Result<f64> {
+        Ok(std::fs::read_to_string(&self.peak)?.trim().parse::<f64>()? * 1024.0 / 1e6)
+    }
+}
+
 /// Runs a command that reads a file.
 pub fn run_on(bench: &Bench, command: &str, file: &Path) -> Result<Run> {
-    let (began, peak) = (Instant::now(), bench.path("peak"));
-    let mut timed = Command::new("time");
-    let output = timed
-        .args(["--quiet", "--format=%M", "--output"])
-        .arg(&peak)
-        .arg(&bench.kstrace)
-        .arg(command)
-        .arg(file)
-        .output()?;
+    let (began, mut timed) = (Instant::now(), Timed::new(bench));
+    let output = timed.command.arg(command).arg(file).output()?;
     // `check` says with 1 that it has read the file, and found a fault.
     ensure!(
         matches!(output.status.code(), Some(0 | 1)),
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    Ok(Run {
-        seconds: began.elapsed().as_secs_f64(),
-        megabytes: std::fs::read_to_string(peak)?.trim().parse::<f64>()? * 1024.0 / 1e6,
-    })
+    Ok(Run { seconds: began.elapsed().as_secs_f64(), megabytes: timed.megabytes()? })
+}
+
+pub fn peak_of_readers(bench: &Bench, file: &Path) -> Result<f64> {
+    let peaks = ["report", "why", "check", "stats"]
+        .map(|command| Ok(run_on(bench, command, file)?.megabytes));
+    Ok(Samples(peaks.into_iter().collect::<Result<_>>()?).max())
 }
 
 /// Links to the lab's `kubeadm init`, which is among its largest recordings.
@@ -129,9 +143,7 @@ pub fn measure(bench: &Bench, recordings: &[PathBuf; 2], table: &mut Table) -> R
     host::step("stats, report and the TUI");
     stats(bench, table)?;
     let report = |recording: &PathBuf| run_on(bench, "report", recording).map(|run| run.seconds);
-    let peaks = ["report", "why", "check", "stats"]
-        .map(|command| Ok(run_on(bench, command, &recordings[1])?.megabytes));
-    let peak = Samples(peaks.into_iter().collect::<Result<_>>()?).max();
+    let peak = peak_of_readers(bench, &recordings[1])?;
     table.target(
         "memory of `report`, `why`, `check` and `stats` on 10,000,000 events",
         format!("{peak:.0} MB"),
