@@ -50,7 +50,7 @@ pub fn of_inotify(sysctl: &str) -> Holders {
     let count = |pid, fd: &str| if sysctl == INOTIFY_INSTANCES { 1 } else { watches(pid, fd) };
     let limit = fs::read_to_string(format!("/proc/sys/{}", sysctl.replace('.', "/"))).ok();
     tally(sysctl.to_owned(), limit.and_then(|text| text.trim().parse().ok()), |pid| {
-        if procfs::Status::of(pid).ok().and_then(|status| status.number("Uid")) != Some(0) {
+        if !procfs::Status::of(pid).is_ok_and(|status| status.0.fuid == 0) {
             return 0;
         }
         procfs::descriptors(pid)

@@ -7,6 +7,7 @@ use std::{
 
 use decode::flags;
 use events::{Actor, Nanos, Process, SECOND, text_of};
+use procfs_core::{FromRead, ProcessCGroups, process};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 const INITIAL_USER_NAMESPACE: u32 = 0xefff_fffd;
@@ -18,33 +19,29 @@ pub fn namespace(process: impl std::fmt::Display, kind: &str) -> io::Result<u32>
     Ok(fs::metadata(format!("/proc/{process}/ns/{kind}"))?.ino() as u32)
 }
 
-pub struct Status(String);
+/// A file of /proc. A process chooses its own name, which need not be UTF-8 as the parsers expect.
+pub fn read<T: FromRead>(path: impl std::fmt::Display) -> io::Result<T> {
+    T::from_read(text_of(&fs::read(format!("/proc/{path}"))?).as_bytes()).map_err(io::Error::other)
+}
+
+pub struct Status(pub process::Status);
 
 impl Status {
     pub fn of(process: impl std::fmt::Display) -> io::Result<Self> {
-        Ok(Self(text_of(&fs::read(format!("/proc/{process}/status"))?).into_owned()))
+        read(format_args!("{process}/status")).map(Self)
     }
 
-    fn field(&self, name: &str) -> &str {
-        self.0
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
-            .unwrap_or_default()
-            .trim()
-    }
-
-    /// The field's last number: for NStgid, that of the innermost namespace.
-    pub fn number(&self, name: &str) -> Option<u32> {
-        self.field(name).split_whitespace().last()?.parse().ok()
+    pub fn parent(&self) -> u32 {
+        self.0.ppid.cast_unsigned()
     }
 
     pub fn has_capability(&self, bit: u32) -> bool {
-        u64::from_str_radix(self.field("CapEff"), 16).is_ok_and(|set| set >> bit & 1 == 1)
+        self.0.capeff >> bit & 1 == 1
     }
 
     /// A leader is a zombie too while its other threads live on.
     pub fn is_dead(&self) -> bool {
-        self.field("State").starts_with(['Z', 'X']) && self.number("Threads") <= Some(1)
+        self.0.state.starts_with(['Z', 'X']) && self.0.threads <= 1
     }
 }
 
@@ -61,24 +58,13 @@ pub struct Stat {
 
 impl Stat {
     pub fn of(pid: u32) -> io::Result<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat"))?;
-        let stat = text_of(&stat);
-        let fields: Vec<&str> =
-            stat.rsplit(')').next().unwrap_or_default().split_whitespace().collect();
-        // Numbered as in proc(5); the name is field 2.
-        let time = |number: usize| {
-            fields.get(number - 3)?.parse::<Nanos>().ok().map(|ticks| ticks * tick_ns())
-        };
-        let parse = || {
-            let state = *fields.first()?;
-            Some(Self {
-                is_stopped: state == "T",
-                is_zombie: state == "Z",
-                cpu_ns: time(14)? + time(15)?,
-                started_ns: time(22)?,
-            })
-        };
-        parse().ok_or_else(|| io::ErrorKind::InvalidData.into())
+        let stat: process::Stat = read(format_args!("{pid}/stat"))?;
+        Ok(Self {
+            is_stopped: stat.state == 'T',
+            is_zombie: stat.state == 'Z',
+            cpu_ns: (stat.utime + stat.stime).cast_signed() * tick_ns(),
+            started_ns: stat.starttime.cast_signed() * tick_ns(),
+        })
     }
 }
 
@@ -111,7 +97,7 @@ pub fn pids() -> impl Iterator<Item = u32> {
 
 /// The name of a live process, and its parent's.
 pub fn actor(pid: u32) -> Option<Actor> {
-    let parent = Status::of(pid).ok()?.number("PPid")?;
+    let parent = Status::of(pid).ok()?.parent();
     Some(Actor { comm: Some(name(pid)?), parent_comm: name(parent) })
 }
 
@@ -147,7 +133,13 @@ pub fn describe(pid: u32) -> io::Result<(Nanos, Process)> {
     let process = Process {
         comm: text_of(&comm(pid)?).into_owned(),
         host_pid: is_in("self", "pid", INITIAL_PID_NAMESPACE).then_some(pid),
-        namespace_pid: status.number("NStgid").unwrap_or(pid),
+        namespace_pid: status
+            .0
+            .nstgid
+            .iter()
+            .flatten()
+            .last()
+            .map_or(pid, |innermost| innermost.cast_unsigned()),
         uts_namespace: namespace(pid, "uts").unwrap_or_default(),
         privileged: status.has_capability(CAP_SYS_ADMIN)
             && is_in(&pid.to_string(), "user", INITIAL_USER_NAMESPACE),
@@ -160,11 +152,9 @@ pub fn describe(pid: u32) -> io::Result<(Nanos, Process)> {
 
 /// Its cgroup as systemd places it.
 pub fn cgroup(pid: u32) -> Option<String> {
-    let text = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
-    let of = |controller: &str| {
-        text.lines().find_map(|line| line.split_once(':')?.1.strip_prefix(controller))
-    };
-    of("name=systemd:").or(of(":")).map(str::to_owned)
+    let ProcessCGroups(all) = read(format_args!("{pid}/cgroup")).ok()?;
+    let named = all.iter().find(|it| it.controllers.iter().any(|name| name == "name=systemd"));
+    named.or(all.iter().find(|it| it.hierarchy == 0)).map(|it| it.pathname.clone())
 }
 
 pub fn threads(pid: u32) -> impl Iterator<Item = u32> {

@@ -42,8 +42,7 @@ impl Targets {
         let Some(status) = (is_rerun || is_wanted).then(|| Status::of(pid).ok()).flatten() else {
             return false;
         };
-        let parent =
-            status.number("PPid").and_then(|parent| procfs::comm(parent).ok()).unwrap_or_default();
+        let parent = procfs::comm(status.parent()).unwrap_or_default();
         let is_own = if is_wanted { parent != comm } else { names.contains(&(&*parent, true)) };
         is_own && !status.is_dead() && pid != std::process::id()
     }
@@ -56,7 +55,7 @@ impl Targets {
         }
         if let Some(pid) = self.pid {
             let status = Status::of(pid).ok().filter(|status| !status.is_dead());
-            pids.push(status.and_then(|status| status.number("Tgid")).ok_or(NoProcess(pid))?);
+            pids.push(status.ok_or(NoProcess(pid))?.0.tgid.cast_unsigned());
         }
         pids.retain(|pid| *pid != std::process::id());
         Ok(pids)

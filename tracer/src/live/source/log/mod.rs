@@ -94,7 +94,7 @@ enum Place {
 
 /// The supervisor that relays this kubelet's log, if it has one.
 fn relay_of(pid: u32) -> Option<u32> {
-    let parent = procfs::Status::of(pid).ok()?.number("PPid")?;
+    let parent = procfs::Status::of(pid).ok()?.parent();
     (procfs::name(parent)? == layout::RELAY).then_some(parent)
 }
 

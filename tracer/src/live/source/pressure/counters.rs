@@ -4,6 +4,7 @@ use std::fs;
 
 use decode::files::Root;
 use events::{Limit, Nanos, Resource, Stall};
+use procfs_core::process::Schedstat;
 
 use crate::live::source::{cgroup, procfs};
 
@@ -18,13 +19,9 @@ pub struct Counters {
     memory: Option<Nanos>,
 }
 
-/// The number after the first `key`.
-pub fn number_after(text: &str, key: &str) -> Option<i64> {
-    text.split_once(key)?.1.split_whitespace().next()?.parse().ok()
-}
-
+/// The microseconds after the first `key`.
 fn micros_after(text: Option<&String>, key: &str) -> Option<Nanos> {
-    number_after(text?, key)?.checked_mul(1000)
+    text?.split_once(key)?.1.split_whitespace().next()?.parse::<Nanos>().ok()?.checked_mul(1000)
 }
 
 impl Counters {
@@ -95,12 +92,8 @@ impl Counters {
 /// Where pressure is switched off, each thread's own count still runs.
 fn run_queue_ns(pids: &[u32]) -> Option<Nanos> {
     let of = |pid: u32, thread: u32| {
-        fs::read_to_string(format!("/proc/{pid}/task/{thread}/schedstat"))
-            .ok()?
-            .split(' ')
-            .nth(1)?
-            .parse::<Nanos>()
-            .ok()
+        let counts: Schedstat = procfs::read(format_args!("{pid}/task/{thread}/schedstat")).ok()?;
+        Some(counts.run_delay.cast_signed())
     };
     pids.iter()
         .take(4)

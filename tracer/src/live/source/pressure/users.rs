@@ -1,11 +1,12 @@
 //! Who is using a resource that is short. It costs a walk of /proc, so it is asked only then.
 
-use std::{cmp::Reverse, collections::BTreeMap, fs};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use events::{Nanos, Party, Resource, User};
 use foldhash::HashMap;
+use procfs_core::{DiskStats, Meminfo, process::Io};
 
-use super::counters::{cpus, number_after};
+use super::counters::cpus;
 use crate::live::source::{cgroup, procfs};
 
 const NAMED: usize = 3;
@@ -19,13 +20,12 @@ pub struct Users {
 }
 
 fn used(resource: Resource, pid: u32) -> Option<i64> {
-    let read = |file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
     match resource {
         Resource::Cpu => procfs::Stat::of(pid).ok().map(|stat| stat.cpu_ns),
-        Resource::Io => read("io").and_then(|io| {
-            Some(number_after(&io, "read_bytes:")? + number_after(&io, "\nwrite_bytes:")?)
-        }),
-        _ => number_after(&read("status")?, "VmRSS:"),
+        Resource::Io => procfs::read(format_args!("{pid}/io"))
+            .ok()
+            .map(|io: Io| (io.read_bytes + io.write_bytes).cast_signed()),
+        _ => Some(procfs::Status::of(pid).ok()?.0.vmrss?.cast_signed() * 1024),
     }
 }
 
@@ -44,8 +44,7 @@ impl Users {
             Resource::Cpu => (now_ns - then_ns) * cpus(),
             Resource::Io => amounts.iter().map(|(_, amount)| amount).sum(),
             _ => {
-                number_after(&fs::read_to_string("/proc/meminfo").unwrap_or_default(), "MemTotal:")
-                    .unwrap_or(0)
+                procfs::read("meminfo").map_or(0, |memory: Meminfo| memory.mem_total.cast_signed())
             }
         };
         let mut programs: BTreeMap<(String, Option<Party>), i64> = BTreeMap::new();
@@ -76,11 +75,8 @@ impl Users {
 
     /// The one that was busy for longest since the last look.
     pub fn busiest_disk(&mut self) -> Option<String> {
-        let table = fs::read_to_string("/proc/diskstats").unwrap_or_default();
-        let busy = table.lines().filter_map(|line| {
-            let fields: Vec<&str> = line.split_whitespace().collect();
-            Some(((*fields.get(2)?).to_owned(), fields.get(12)?.parse::<i64>().ok()?))
-        });
+        let DiskStats(disks) = procfs::read("diskstats").ok()?;
+        let busy = disks.into_iter().map(|disk| (disk.name, disk.time_in_progress.cast_signed()));
         let before = std::mem::replace(&mut self.disks, busy.collect());
         let grown = self
             .disks

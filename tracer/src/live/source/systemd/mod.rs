@@ -95,8 +95,8 @@ async fn run(sink: Sink, wiring: Wiring) {
 
 /// The service that a process is the main process of.
 async fn own_service(bus: &mut Bus, node: &KubeletContext) -> Option<String> {
-    let cgroups = std::fs::read_to_string(format!("/proc/{}/cgroup", node.kubelet.pid)).ok()?;
-    let service = cgroups.split(['/', '\n']).rfind(|part| part.ends_with(".service"))?;
+    let cgroup = super::procfs::cgroup(node.kubelet.pid)?;
+    let service = cgroup.split('/').rfind(|part| part.ends_with(".service"))?;
     let pids = [Some(node.kubelet.pid), Some(node.kubelet.process.namespace_pid)];
     pids.contains(&bus.main_pid(service).await).then(|| service.to_owned())
 }
