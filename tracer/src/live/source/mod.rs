@@ -3,6 +3,7 @@
 
 pub mod api;
 pub mod attention;
+pub mod budget;
 mod cgroup;
 pub mod clock;
 pub mod cri;

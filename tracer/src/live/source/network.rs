@@ -11,6 +11,7 @@ use events::{Kind, Network, Source};
 
 use super::{
     Observer, Sink, Wiring,
+    budget::Budget,
     discovery::{self, ContextWatch, KubeletContext},
 };
 
@@ -61,7 +62,7 @@ impl Observer for NetworkSource {
 }
 
 async fn run(sink: Sink, mut nodes: ContextWatch) {
-    let mut recorded: Option<Network> = None;
+    let (mut recorded, mut budget) = (None::<Network>, Budget::of_safety_net());
     loop {
         let node = discovery::current(&mut nodes, &sink).await;
         let wanted = node.settings.node_ips();
@@ -73,7 +74,7 @@ async fn run(sink: Sink, mut nodes: ContextWatch) {
         let interval = if found.as_ref().is_ok_and(|network| !is_whole(network)) {
             WAITING_INTERVAL
         } else {
-            INTERVAL
+            budget.rest(INTERVAL, 5 * INTERVAL)
         };
         sink.status(found.map(|network| {
             if recorded.as_ref() != Some(&network) {

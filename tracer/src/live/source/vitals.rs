@@ -5,7 +5,9 @@ use std::time::Duration;
 use events::{Kind, Nanos, SECOND, Source};
 
 use super::{
-    Observer, Sink, Wiring, changed, clock,
+    Observer, Sink, Wiring,
+    budget::Budget,
+    changed, clock,
     discovery::{ContextWatch, NO_KUBELET},
     procfs::Stat,
 };
@@ -15,6 +17,7 @@ const SETTLED_INTERVAL: Duration = Duration::from_secs(1);
 /// CPU time is evidence only while the kubelet builds itself; later it is mostly polling.
 const CPU_WINDOW: Nanos = 60 * SECOND;
 const CPU_INTERVAL: Nanos = SECOND / 2;
+const SHARE: Nanos = 500;
 
 pub struct ProcessSource;
 
@@ -28,6 +31,7 @@ impl Observer for ProcessSource {
 
 async fn run(sink: Sink, mut nodes: ContextWatch) {
     let (mut stopped, mut sampled) = (None, (0, 0, 0));
+    let mut budget = Budget::one_part_in(SHARE);
     loop {
         let kubelet = nodes.borrow_and_update().as_ref().map(|node| node.kubelet.clone());
         sink.status(kubelet.as_ref().map(drop).ok_or_else(|| NO_KUBELET.to_owned()));
@@ -59,9 +63,10 @@ async fn run(sink: Sink, mut nodes: ContextWatch) {
                 );
             }
         }
+        let least = if kubelet.is_starting() { STARTING_INTERVAL } else { SETTLED_INTERVAL };
         tokio::select! {
             () = changed(&mut nodes) => {}
-            () = tokio::time::sleep(if kubelet.is_starting() { STARTING_INTERVAL } else { SETTLED_INTERVAL }) => {}
+            () = tokio::time::sleep(budget.rest(least, 2 * least)) => {}
         }
     }
 }

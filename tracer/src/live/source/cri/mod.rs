@@ -74,7 +74,7 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
         sandboxes: HashMap::default(),
         containers: HashMap::default(),
     };
-    let mut endpoint = String::new();
+    let (mut endpoint, mut budget) = (String::new(), super::budget::Budget::one_part_in(SHARE));
     let (mut acted, mut claims) =
         (poller.sink.signs().runtime.subscribe(), poller.attention.changes());
     loop {
@@ -83,7 +83,7 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
             poller.client = None;
         }
         poller.sink.starting("it is connecting to the runtime");
-        let (before_ns, cpu_ns) = (clock::now(), clock::thread_cpu());
+        let before_ns = clock::now();
         let is_told = *acted.borrow_and_update();
         let look = pending.begin();
         let status = poller.poll(&node).await;
@@ -94,9 +94,9 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
         let fault = status.as_ref().err().and_then(|failure| failure.fault);
         poller.sink.status_of_server(status.map_err(|failure| failure.reason), fault);
         // A runtime that is slow to answer is busy, and gets that much more rest.
-        let rest_ns = ((clock::now() - before_ns) * 10).max((clock::thread_cpu() - cpu_ns) * SHARE);
+        let earned = Duration::from_nanos(((clock::now() - before_ns) * 10).unsigned_abs());
         let least = if poller.client.is_some() { STARTING_INTERVAL } else { 2 * STARTING_INTERVAL };
-        tokio::time::sleep(Duration::from_nanos(rest_ns as u64).clamp(least, SETTLED_INTERVAL))
+        tokio::time::sleep(budget.rest(earned.clamp(least, SETTLED_INTERVAL), SETTLED_INTERVAL))
             .await;
         let is_young = node.kubelet.is_young();
         if !is_young || (is_told && poller.is_at_rest()) {

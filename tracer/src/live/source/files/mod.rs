@@ -38,7 +38,7 @@ async fn run(
     mut cni_dir: watch::Receiver<Option<String>>,
     exited: Exited,
 ) {
-    let mut states = States::default();
+    let (mut states, mut budget) = (States::default(), super::budget::Budget::of_safety_net());
     let mut writers = Writers::new(exited);
     let written = Wake::on(writers.group(), Interest::READABLE);
     loop {
@@ -50,7 +50,7 @@ async fn run(
         writers.follow(&sink, &node.root, paths);
         tokio::time::sleep(PAUSE).await;
         tokio::select! {
-            () = discovery::rest(&mut nodes, &node, INTERVAL) => {}
+            () = discovery::rest(&mut nodes, &node, budget.rest(INTERVAL, 3 * INTERVAL)) => {}
             () = changed(&mut cni_dir) => {}
             () = written.wait() => {}
         }

@@ -9,11 +9,12 @@ use std::{sync::Arc, time::Duration};
 
 use decode::{files::Root, manifest::PodEndpoint};
 use events::Source;
-use tokio::io::Interest;
+use tokio::{io::Interest, time::Instant};
 
 use self::watch::Watch;
 use super::{
     Observer, Sink, Wiring,
+    budget::Budget,
     discovery::{ContextWatch, NO_KUBELET},
     wake::Wake,
 };
@@ -40,8 +41,7 @@ async fn run(
     manifest_dir: Option<String>,
 ) {
     let mut watch: Option<Watch> = None;
-    let mut rescan = tokio::time::interval(RESCAN_INTERVAL);
-    rescan.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut budget = Budget::of_safety_net();
     loop {
         let node = nodes.borrow_and_update().clone();
         let root = node.as_ref().map_or_else(Arc::<Root>::default, |node| node.root.clone());
@@ -68,6 +68,7 @@ async fn run(
             Interest::PRIORITY,
         );
         watch.rescan(&sink);
+        let mut due = Instant::now() + RESCAN_INTERVAL;
         loop {
             endpoints.send_if_modified(|published| {
                 let current = watch.endpoints();
@@ -85,9 +86,10 @@ async fn run(
                     watch.rescan(&sink);
                     tokio::time::sleep(5 * BATCH_INTERVAL).await;
                 }
-                _ = rescan.tick() => {
+                () = tokio::time::sleep_until(due) => {
                     watch.read_events(&sink);
                     watch.rescan(&sink);
+                    due = Instant::now() + budget.rest(RESCAN_INTERVAL, 5 * RESCAN_INTERVAL);
                 }
             }
         }

@@ -18,7 +18,9 @@ const SETTLED_INTERVAL: Duration = Duration::from_secs(10);
 const NOTABLE_PERCENT: Nanos = 15;
 /// At most one part in this many of a CPU goes to finding out who uses a resource.
 const SHARE: Nanos = 200;
-const MAX_USER_PAUSE: Nanos = 10 * SECOND;
+const MAX_USER_PAUSE: Nanos = 20 * SECOND;
+/// Space and pids run out slowly.
+const SUPPLY_INTERVAL: Nanos = 5 * SECOND;
 
 pub struct PressureSource;
 
@@ -34,7 +36,8 @@ impl Observer for PressureSource {
 
     async fn observe(sink: Sink, mut wiring: Wiring) {
         sink.status(Ok(()));
-        let (mut gauge, mut supplies) = (Gauge::default(), Supplies::default());
+        let (mut gauge, mut supplies, mut supplies_due_ns) =
+            (Gauge::default(), Supplies::default(), 0);
         loop {
             let context = wiring.contexts.borrow_and_update().clone();
             let root = discovery::root(&wiring.contexts);
@@ -51,12 +54,15 @@ impl Observer for PressureSource {
             if is_starting {
                 gauge.look(&sink, &root, &cgroups);
             }
-            supplies.look(
-                &sink,
-                &root,
-                context.as_ref().map_or("/var/lib/kubelet", |it| &it.settings.root_dir),
-                &cgroups,
-            );
+            if is_young || clock::now() >= supplies_due_ns {
+                supplies_due_ns = clock::now() + SUPPLY_INTERVAL;
+                supplies.look(
+                    &sink,
+                    &root,
+                    context.as_ref().map_or("/var/lib/kubelet", |it| &it.settings.root_dir),
+                    &cgroups,
+                );
+            }
             let _ = tokio::time::timeout(
                 if is_starting { INTERVAL } else { SETTLED_INTERVAL },
                 changed(&mut wiring.contexts),

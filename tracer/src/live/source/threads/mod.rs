@@ -14,12 +14,13 @@ use self::obstacles::Sockets;
 use super::{
     Observer, Sink, Wiring,
     attention::{Attention, Late},
+    budget::Budget,
     cgroup, changed, clock, discovery, holders, procfs,
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// At most one part in this many of a CPU goes to sampling.
-const SHARE: Nanos = 40;
+const SHARE: Nanos = 200;
 const MAX_PROCESSES: usize = 16;
 const MAX_TALLIES: usize = 512;
 /// A port's owner is looked up again after this long, since that costs a walk of /proc.
@@ -60,21 +61,20 @@ impl Observer for ThreadSource {
             owners: BTreeMap::new(),
             followed: BTreeSet::new(),
         };
-        let mut looked_ns = clock::now();
+        let (mut looked_ns, mut budget) = (clock::now(), Budget::one_part_in(SHARE));
         loop {
             if sampler.attention.current().is_empty() && sampler.tallies.is_empty() {
                 changed(&mut changes).await;
                 looked_ns = clock::now();
             }
-            let (now_ns, cpu_ns) = (clock::now(), clock::thread_cpu());
+            let now_ns = clock::now();
             // Sockets are those of the kubelet's network; a failure leaves kstrace's own.
             let _ = wiring.contexts.borrow().as_ref().map(|context| context.enter_network());
             sampler.look(
                 &discovery::root(&wiring.contexts),
                 Span::new(std::mem::replace(&mut looked_ns, now_ns), now_ns),
             );
-            let rest = Duration::from_nanos(((clock::thread_cpu() - cpu_ns) * SHARE) as u64);
-            tokio::time::sleep(rest.clamp(INTERVAL, 4 * INTERVAL)).await;
+            tokio::time::sleep(budget.rest(INTERVAL, 4 * INTERVAL)).await;
         }
     }
 }
