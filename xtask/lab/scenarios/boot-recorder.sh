@@ -48,6 +48,13 @@ case $(reboots) in
   kstrace report /var/lib/kstrace/boot-0001.kst | grep -q 'error: blocked-before-kubelet' || fail "its report lacks the finding"
   kstrace report | diff - <(kstrace report boot-healthy.kst) || fail "report did not open the latest boot"
 
+  # A recorder that is slow to end is waited for.
+  unit kstrace.service.d/slow.conf '[Service]' 'ExecStop=sleep 3'
+  systemctl start kstrace
+  systemctl stop kstrace || fail "systemctl stop did not wait for the recorder"
+  rm -r /etc/systemd/system/kstrace.service.d
+  systemctl daemon-reload
+
   program=/usr/local/libexec/kstrace
   for fault in missing crashing hanging; do
     systemctl stop kubelet kstrace

@@ -1,6 +1,8 @@
 //! Records one boot with nobody there, and leaves the verdict where the operator will look.
 
-use std::{fs::File, io::Write, os::unix::fs::OpenOptionsExt, sync::mpsc, time::Duration};
+use std::{
+    fs::File, io::Write, os::unix::fs::OpenOptionsExt, path::Path, sync::mpsc, time::Duration,
+};
 
 use analysis::{Analysis, text::printable};
 use anyhow::Result;
@@ -16,12 +18,12 @@ use crate::{
     },
     live::{
         session::{Live, Options, Session, output_file},
-        source::{Choices, clock, procfs, targets::Targets},
+        source::{Choices, budget::Budget, clock, procfs, targets::Targets},
     },
     output::{collector::Collector, prometheus, summary},
 };
 
-/// The kubelet is let go this long after kstrace's exec, attached or not; the unit's own limit is just above.
+/// The kubelet is let go this long after kstrace's exec, attached or not. The unit has the same limit.
 const HOLD: Nanos = 1500 * MILLISECOND;
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// One part in this many of a CPU goes to analysis.
@@ -53,7 +55,10 @@ fn start(options: Options, live: &mut Live) -> Result<Session> {
     std::thread::Builder::new().name("notify".into()).spawn(move || {
         let _ = is_tracing
             .recv_timeout(Duration::from_nanos((release_ns - clock::now()).max(0) as u64));
-        // Outside systemd there is no one to tell.
+        // Outside systemd there is no one to tell. The unit waits for the file; one of `Type=notify`, for the message.
+        if let Some(dir) = std::env::var_os("RUNTIME_DIRECTORY") {
+            let _ = File::create(Path::new(&dir).join("attached"));
+        }
         let _ = sd_notify::notify(&[NotifyState::Ready]);
     })?;
     let mut attached_ns = 0;
@@ -78,15 +83,15 @@ fn watch(
     live: &mut Live,
     stopper: &Stopper,
 ) -> &'static str {
-    let (mut pause, mut announced) = (LOOK_INTERVAL, Vec::new());
+    let (mut budget, mut announced) = (Budget::one_part_in(ANALYSIS_SHARE), Vec::new());
     loop {
-        match stopper.wait(pause) {
+        match stopper.wait(budget.rest(LOOK_INTERVAL, LONGEST_PAUSE)) {
             Some(Stop::Deadline) => return "its time was up",
             Some(_) => return "kstrace was signalled",
             None if session.has_ended() => return "it could go no further",
             None => {}
         }
-        let (cpu_ns, now_ns) = (clock::thread_cpu(), clock::now());
+        let now_ns = clock::now();
         live.update(|_| {});
         let analysis = Analysis::of(&live.trace, Some(now_ns));
         match analysis.path.reached {
@@ -113,8 +118,6 @@ fn watch(
                 }
             }
         }
-        pause = Duration::from_nanos(((clock::thread_cpu() - cpu_ns) * ANALYSIS_SHARE) as u64)
-            .clamp(LOOK_INTERVAL, LONGEST_PAUSE);
     }
 }
 
