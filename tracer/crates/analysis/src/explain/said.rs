@@ -156,9 +156,22 @@ pub fn of_the_kernel<'a>(timeline: &Timeline<'a>, span: Span) -> Option<Said<'a>
 /// The end of a Go chain of errors, where its cause is.
 pub fn innermost(text: &str) -> &str {
     const MOST_BYTES: usize = 170;
-    let starts = [0].into_iter().chain(text.match_indices(": ").map(|(at, _)| at + 2));
-    let fitting =
-        starts.into_iter().find(|at| (MOST_BYTES / 4..=MOST_BYTES).contains(&(text.len() - at)));
-    &text[fitting
-        .unwrap_or_else(|| text.ceil_char_boundary(text.len().saturating_sub(MOST_BYTES)))..]
+    let after = |mark: &'static str| text.match_indices(mark).map(move |(at, _)| at + mark.len());
+    // The start of a link, or else of a sentence, or else of a word.
+    let mut starts = [0].into_iter().chain([": ", ". ", " "].into_iter().flat_map(after));
+    let fitting = starts.find(|at| (MOST_BYTES / 4..=MOST_BYTES).contains(&(text.len() - at)));
+    let last_bytes = || text.ceil_char_boundary(text.len().saturating_sub(MOST_BYTES));
+    &text[fitting.unwrap_or_else(last_bytes)..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_link_is_cut_between_sentences_or_words() {
+        let last = "The memory that is reserved is more than this node has in all.";
+        assert_eq!(innermost(&format!("failed: {}config. {last}", "long ".repeat(40))), last);
+        assert!(innermost(&"abcdefg ".repeat(40)).starts_with("abcdefg "));
+    }
 }

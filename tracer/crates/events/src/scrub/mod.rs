@@ -12,6 +12,7 @@ pub const MASK: &str = "***";
 pub const MAX_CHARS: usize = 400;
 /// What a long text keeps of its start. The rest goes to its end, where a Go error has its cause.
 const HEAD_CHARS: usize = 130;
+const WORD_BYTES: usize = 24;
 const MAX_INPUT_BYTES: usize = 16 << 10;
 const MAX_VALUES: usize = 8192;
 /// A shorter value turns up in too many other words.
@@ -139,6 +140,8 @@ fn mask_assignment(found: &Captures<'_>, text: &str) -> String {
 #[derive(Default)]
 pub struct Scrubber {
     values: BTreeSet<String>,
+    /// Names and values that were found to be no secret. Most processes inherit the same few.
+    public: BTreeSet<String>,
 }
 
 impl Scrubber {
@@ -164,6 +167,10 @@ impl Scrubber {
         if COMMON_VARIABLES.contains(&name) || self.values.contains(value) {
             return;
         }
+        let assignment = format!("{name}={value}");
+        if self.public.contains(&assignment) {
+            return;
+        }
         let is_path = value.starts_with('/') && PUBLIC_VALUE.is_match(value);
         let is_public =
             if has_sign(&name.to_ascii_lowercase(), NAME_SIGNS) && SECRET_VARIABLE.is_match(name) {
@@ -173,6 +180,8 @@ impl Scrubber {
             };
         if !is_public {
             self.learn_secret(value);
+        } else if self.public.len() < MAX_VALUES && assignment.len() <= MAX_CHARS {
+            self.public.insert(assignment);
         }
     }
 
@@ -236,5 +245,11 @@ fn shorten(text: &str) -> String {
         return chars.into_iter().collect();
     }
     let (head, tail) = (&chars[..HEAD_CHARS], &chars[chars.len() - (MAX_CHARS - HEAD_CHARS - 5)..]);
-    format!("{} ... {}", String::from_iter(head), String::from_iter(tail))
+    let (head, tail) = (String::from_iter(head), String::from_iter(tail));
+    // Each is cut between words, unless that loses much of it.
+    let head =
+        head.rsplit_once(' ').filter(|(_, cut)| cut.len() < WORD_BYTES).map_or(&*head, |it| it.0);
+    let tail =
+        tail.split_once(' ').filter(|(cut, _)| cut.len() < WORD_BYTES).map_or(&*tail, |it| it.1);
+    format!("{head} ... {tail}")
 }

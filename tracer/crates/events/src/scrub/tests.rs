@@ -60,7 +60,9 @@ fn a_command_keeps_its_program_and_loses_a_short_random_argument() {
 fn a_long_error_keeps_its_innermost_cause() {
     let text = scrubbed(&format!("{}the cause", "failed to go on: ".repeat(100)));
     assert!(text.starts_with("failed to go on") && text.ends_with("the cause"));
-    assert_eq!(text.chars().count(), MAX_CHARS);
+    assert!((MAX_CHARS - 2 * WORD_BYTES..=MAX_CHARS).contains(&text.len()));
+    let words = ["failed", "to", "go", "on:", "...", "the", "cause"];
+    assert!(text.split(' ').all(|word| words.contains(&word)), "{text}");
 }
 
 const KEYED: &[&str] = &[
