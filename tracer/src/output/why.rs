@@ -67,6 +67,15 @@ fn cause(
     lines
 }
 
+/// Its cause alone, where there is no room for more.
+fn in_brief(number: usize, finding: &Finding<'_>) -> Vec<String> {
+    paragraph(
+        &format!("{number}. "),
+        &format!("[{}] {}", finding.id, text::sentence(&finding.cause)),
+        3,
+    )
+}
+
 /// The finding that the verdict names and its effects first, and then the other warnings.
 fn causes<'f, 'a>(analysis: &'f Analysis<'a>) -> Vec<&'f Finding<'a>> {
     let (findings, first) = (&analysis.findings, analysis.verdict.finding());
@@ -91,7 +100,7 @@ fn causes<'f, 'a>(analysis: &'f Analysis<'a>) -> Vec<&'f Finding<'a>> {
 
 fn answer(analysis: &Analysis<'_>) -> Vec<String> {
     let timeline = &analysis.timeline;
-    let mut lines = paragraph("", &summary::verdict_with_flaws(analysis), 4);
+    let mut lines = paragraph("", &summary::verdict_with_flaws(analysis), 5);
     lines.extend(paragraph("", &format!("({})", summary::about(timeline)), 1));
     let notes = summary::caveats(analysis);
     let notes = if notes.is_empty() {
@@ -105,10 +114,16 @@ fn answer(analysis: &Analysis<'_>) -> Vec<String> {
     }
     for (index, finding) in causes.iter().enumerate() {
         let left = room.saturating_sub(lines.len() + 1 + usize::from(index + 1 < causes.len()));
-        let mut forms = (1..=if index == 0 { 3 } else { 2 })
+        let forms: Vec<_> = (1..=if index == 0 { 3 } else { 2 })
             .rev()
-            .map(|detail| cause(index + 1, finding, timeline, detail));
-        let Some(form) = forms.find(|form| form.len() <= left) else {
+            .map(|detail| cause(index + 1, finding, timeline, detail))
+            .chain([in_brief(index + 1, finding)])
+            .collect();
+        // A later cause is worth more than this one's last details.
+        let for_next = causes.get(index + 1).map_or(0, |next| in_brief(index + 2, next).len());
+        let leaves_room = forms[..2].iter().find(|form| form.len() + for_next <= left);
+        let Some(form) = leaves_room.or_else(|| forms.iter().find(|form| form.len() <= left))
+        else {
             lines.push(format!(
                 "`kstrace report` has {} more.",
                 text::plural(causes.len() - index, "finding")
@@ -116,7 +131,7 @@ fn answer(analysis: &Analysis<'_>) -> Vec<String> {
             break;
         };
         lines.push(String::new());
-        lines.extend(form);
+        lines.extend_from_slice(form);
     }
     lines.extend(notes);
     lines

@@ -117,7 +117,7 @@ fn judge<'a>(
             if group.len() > 1 { "kept exiting" } else { "exited" },
             // Its own words then follow.
             if cause.reason == Reason::Other
-                && last.exit.is_some_and(|(_, exit)| exit.exit_code.is_some())
+                && last.exit.is_some_and(|(_, exit)| exit.signal.is_none())
                 && !timeline.parties.quotes(&Party::Kubelet).is_empty()
             {
                 String::new()
