@@ -22,6 +22,7 @@ const TOPICS: &[(&str, Topic)] = &[
     ("Starting kubelet main sync loop", Topic::SyncLoopStarted),
     ("Skipping pod synchronization", Topic::SyncLoopBlocked),
     ("skipping pod synchronization", Topic::SyncLoopBlocked),
+    ("Kubelet nodes not sync", Topic::NodeSyncWait),
     ("kubelet nodes not sync", Topic::NodeSyncWait),
     ("Watching apiserver", Topic::NodeSynced),
     ("Attempting to register node", Topic::RegisterAttempt),

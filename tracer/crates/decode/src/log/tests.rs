@@ -79,3 +79,10 @@ fn crio_names_its_network_directory() {
         (Some("/etc/kubernetes/cni/net.d"), None)
     );
 }
+
+#[test]
+fn the_wait_for_the_node_list_is_known_in_the_words_of_1_20_and_1_21() {
+    for message in ["kubelet nodes not sync", r#""Kubelet nodes not sync""#] {
+        assert_eq!(meaning(&format!("{HEADER}{message}")), "NodeSyncWait ");
+    }
+}
