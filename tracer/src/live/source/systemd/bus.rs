@@ -22,6 +22,12 @@ pub struct Loaded {
     pub files: Vec<String>,
 }
 
+pub struct Job {
+    pub id: u32,
+    pub unit: String,
+    pub is_running: bool,
+}
+
 #[derive(Default)]
 pub struct Execution {
     pub result: String,
@@ -156,6 +162,15 @@ impl Bus {
             .collect())
     }
 
+    pub async fn jobs(&mut self) -> Result<Vec<Job>, String> {
+        type Row = (u32, String, String, String, OwnedObjectPath, OwnedObjectPath);
+        let reply = self.0.call(MANAGER_PATH, MANAGER, "ListJobs", &()).await?;
+        let rows = reply.body().deserialize::<Vec<Row>>().map_err(failed)?.into_iter();
+        Ok(rows
+            .map(|(id, unit, _, state, ..)| Job { id, unit, is_running: state == "running" })
+            .collect())
+    }
+
     /// Those that have a file. systemd unloads a unit that is disabled and idle.
     pub async fn installed(&mut self, names: &[String]) -> Vec<String> {
         let mut found = Vec::new();
@@ -172,17 +187,18 @@ impl Bus {
             .0
             .call(&unit_path(name), PROPERTIES, "GetAll", &"org.freedesktop.systemd1.Unit")
             .await?;
-        let all: HashMap<String, OwnedVariant> = reply.body().deserialize().map_err(failed)?;
+        let body = reply.body();
+        let all: HashMap<&str, Variant<'_>> = body.deserialize().map_err(failed)?;
         let names = |properties: &[&str]| {
             let mut names: Vec<String> = properties
                 .iter()
                 .filter_map(|property| all.get(*property))
-                .flat_map(|value| strings(value))
+                .flat_map(strings)
                 .collect();
             names.sort();
             names
         };
-        let at = |property: &str| time(all.get(&format!("{property}TimestampMonotonic"))?);
+        let at = |property: &str| time(all.get(&*format!("{property}TimestampMonotonic"))?);
         let state = names(&["ActiveState"]).concat();
         // A unit that a condition skips takes no time, but still passes its ordering on.
         let started_ns = at("InactiveExit").or(at("Condition"));
@@ -191,12 +207,12 @@ impl Bus {
             .filter(since_start)
             .or(at("InactiveEnter").filter(since_start))
             .or(started_ns);
-        let job = all.get("Job").map(|job| &**job);
+        let job = all.get("Job");
         let was_skipped = ["Condition", "Assert"].into_iter().any(|check| {
             at(check).is_some()
                 && all
-                    .get(&format!("{check}Result"))
-                    .is_some_and(|holds| **holds == Variant::Bool(false))
+                    .get(&*format!("{check}Result"))
+                    .is_some_and(|holds| *holds == Variant::Bool(false))
         });
         let idle = match (&*names(&["LoadState"]).concat(), &*names(&["UnitFileState"]).concat()) {
             _ if state != "inactive" => None,
@@ -228,10 +244,10 @@ impl Bus {
             "org.freedesktop.systemd1.Service"
         };
         let reply = self.0.call(&unit_path(name), PROPERTIES, "GetAll", &interface).await?;
-        let all: HashMap<String, OwnedVariant> = reply.body().deserialize().map_err(failed)?;
-        let texts =
-            |property: &str| all.get(property).map(|value| strings(value)).unwrap_or_default();
-        let steps = STEPS.iter().flat_map(|step| match all.get(*step).map(|value| &**value) {
+        let body = reply.body();
+        let all: HashMap<&str, Variant<'_>> = body.deserialize().map_err(failed)?;
+        let texts = |property: &str| all.get(property).map(strings).unwrap_or_default();
+        let steps = STEPS.iter().flat_map(|step| match all.get(*step) {
             Some(Variant::Array(commands)) => {
                 commands.iter().filter_map(|command| Step::of(step, command)).collect()
             }
@@ -239,11 +255,7 @@ impl Bus {
         });
         Ok(Execution {
             result: texts("Result").concat(),
-            restarts: if let Some(Variant::U32(count)) = all.get("NRestarts").map(|it| &**it) {
-                *count
-            } else {
-                0
-            },
+            restarts: if let Some(Variant::U32(count)) = all.get("NRestarts") { *count } else { 0 },
             cgroup: texts("ControlGroup").pop(),
             environment: texts("Environment"),
             environment_files: texts("EnvironmentFiles"),

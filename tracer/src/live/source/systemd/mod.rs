@@ -3,6 +3,7 @@
 
 mod bus;
 mod details;
+mod jobs;
 mod socket;
 
 use std::{
@@ -16,6 +17,7 @@ use events::{Boot, FlagFile, Kind, Nanos, Source, Unit, text_of};
 use self::{
     bus::{Bus, Loaded},
     details::Details,
+    jobs::Jobs,
 };
 use super::{
     Observer, Sink, Wiring,
@@ -36,10 +38,13 @@ struct UnitPoller {
     units: BTreeMap<String, (Unit, Nanos)>,
     /// Those whose own dependencies have been read since they last changed.
     expanded: BTreeSet<String>,
+    /// Those that had a job before their last change. What they wait for was followed all through it.
+    followed: BTreeSet<String>,
     flag_files: BTreeMap<String, FlagFile>,
     /// The kubelet units that have a file; asked once, since it makes systemd search its directories.
     installed: Option<Vec<String>>,
     details: Details,
+    jobs: Jobs,
     has_read_launchers: bool,
 }
 
@@ -63,9 +68,11 @@ async fn run(sink: Sink, wiring: Wiring) {
         boot: None,
         units: BTreeMap::new(),
         expanded: BTreeSet::new(),
+        followed: BTreeSet::new(),
         flag_files: BTreeMap::new(),
         installed: None,
         details: Details::new(attention.clone()),
+        jobs: Jobs::default(),
         has_read_launchers: false,
     };
     loop {
@@ -121,6 +128,7 @@ impl UnitPoller {
                 self.boot = Some(boot);
             }
         }
+        self.jobs.refresh(bus).await?;
         let own = match node {
             Some(node) => own_service(bus, node).await,
             None => None,
@@ -159,7 +167,7 @@ impl UnitPoller {
             self.walk(bus, root, starter).await?;
         }
         if node.is_none() || !std::mem::replace(&mut self.has_read_launchers, true) {
-            self.read_launchers(bus, root).await?;
+            self.read_launchers(bus, root, node.is_none()).await?;
         }
         Ok(is_settled)
     }
@@ -191,10 +199,16 @@ impl UnitPoller {
     }
 
     /// A script can start the kubelet with no ordering, so the units that are busy or have failed are read.
-    async fn read_launchers(&mut self, bus: &mut Bus, root: &Root) -> Result<(), String> {
+    async fn read_launchers(
+        &mut self,
+        bus: &mut Bus,
+        root: &Root,
+        will_look_again: bool,
+    ) -> Result<(), String> {
         let known =
             layout::LAUNCHERS.iter().map(|(unit, _)| (*unit).to_owned()).collect::<Vec<_>>();
         let mut names = bus.matching(&["activating", "failed"], &["*.service".to_owned()]).await?;
+        names.retain(|name| !(will_look_again && self.jobs.can_wait(name)));
         names.extend(bus.matching(&["loaded"], &known).await?);
         // One that was busy at the last look has its end still to be read.
         names.extend(
@@ -252,6 +266,11 @@ impl UnitPoller {
             })
             .unwrap_or_else(clock::now);
         let at_ns = at_ns.max(old.map_or(Nanos::MIN, |(_, at_ns)| *at_ns));
+        if old.is_some_and(|(old, _)| old.has_job) {
+            self.followed.insert(unit.name.clone());
+        } else {
+            self.followed.remove(&unit.name);
+        }
         self.expanded.remove(&unit.name);
         self.sink.send_dated(self.sink.event(at_ns, Kind::Unit(Box::new(unit.clone()))));
         self.units.insert(unit.name.clone(), (unit, at_ns));
@@ -268,6 +287,7 @@ impl UnitPoller {
             else {
                 continue;
             };
+            let was_followed = self.followed.contains(&name);
             let is_new = self.expanded.insert(name);
             let lacking = unit.requires.iter().filter(|_| !unit.is_active());
             let mut last: Option<(Nanos, &String)> = None;
@@ -276,10 +296,17 @@ impl UnitPoller {
                 let is_lacking = |known: &Unit| {
                     !unit.is_active() && !known.is_active() && unit.requires.contains(other)
                 };
-                let is_stale = self
-                    .units
-                    .get(other)
-                    .is_none_or(|(known, _)| is_new || known.has_job || is_lacking(known));
+                let is_queued = |known: &Unit| {
+                    known.has_job && !known.is_activating() && self.jobs.can_wait(other)
+                };
+                let may_have_run = |known: &Unit| is_new && !(was_followed && known.is_active());
+                let is_stale = self.units.get(other).is_none_or(|(known, _)| {
+                    !is_queued(known)
+                        && (known.has_job
+                            || self.jobs.has(other)
+                            || may_have_run(known)
+                            || is_lacking(known))
+                });
                 if is_stale && read.insert(other.clone()) {
                     self.read(bus, root, other).await?;
                 }

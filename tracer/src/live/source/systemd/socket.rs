@@ -3,12 +3,15 @@
 //! zbus builds and parses the messages. Its own connection cannot be used: on this socket systemd signs
 //! each message with its well-known name, which zbus refuses as a sender.
 
-use std::{io, time::Duration};
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
 
 use decode::files::Root;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::UnixStream,
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    net::{UnixStream, unix::pipe},
 };
 use zbus::{
     Message,
@@ -25,7 +28,12 @@ const SENDER_FIELD: &[u8] = b"\x07\x01s\0";
 const SENDER: &[u8; 24] = b"org.freedesktop.systemd1";
 const UNIQUE_SENDER: &[u8; 24] = b":systemd1.private-socket";
 
-pub struct Socket(BufReader<UnixStream>);
+pub struct Socket {
+    /// A call is far smaller than the socket's buffer, so writing one never has to wait.
+    calls: std::os::unix::net::UnixStream,
+    /// Watched for reading alone. Otherwise each call that systemd takes in would wake this thread.
+    replies: BufReader<pipe::Receiver>,
+}
 
 async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> Result<T, String> {
     let outcome = tokio::time::timeout(TIMEOUT, work)
@@ -38,13 +46,15 @@ impl Socket {
     pub async fn connect(root: &Root) -> Result<Self, String> {
         let socket = root.find(PATH).map_err(|_| "this node does not run systemd")?;
         in_time(async {
-            let mut stream = BufReader::new(UnixStream::connect(socket.path()).await?);
-            stream.write_all(HANDSHAKE).await?;
-            let (mut lines, mut answers) = ((&mut stream).take(256), String::new());
+            let mut calls = UnixStream::connect(socket.path()).await?.into_std()?;
+            let mut replies =
+                BufReader::new(pipe::Receiver::from_owned_fd_unchecked(calls.try_clone()?.into())?);
+            calls.write_all(HANDSHAKE)?;
+            let (mut lines, mut answers) = ((&mut replies).take(256), String::new());
             lines.read_line(&mut answers).await?;
             lines.read_line(&mut answers).await?;
             if answers.starts_with("DATA\r\nOK ") {
-                Ok(Self(stream))
+                Ok(Self { calls, replies })
             } else {
                 Err(io::ErrorKind::PermissionDenied.into())
             }
@@ -64,7 +74,7 @@ impl Socket {
                 .interface(interface)
                 .build(body)
                 .map_err(io::Error::other)?;
-            self.0.write_all(call.data()).await?;
+            self.calls.write_all(call.data())?;
             let reply = self.reply().await?;
             let error = reply.header().error_name().map(ToString::to_string);
             error.map_or(Ok(reply), |name| Err(io::Error::other(name)))
@@ -76,13 +86,13 @@ impl Socket {
     async fn reply(&mut self) -> io::Result<Message> {
         loop {
             let mut bytes = vec![0; HEAD_BYTES];
-            self.0.read_exact(&mut bytes).await?;
+            self.replies.read_exact(&mut bytes).await?;
             let (head, length) = PrimaryHeader::parse_with_len(&bytes).map_err(io::Error::other)?;
             if !(HEAD_BYTES..=MAX_MESSAGE_BYTES).contains(&length) {
                 return Err(io::ErrorKind::InvalidData.into());
             }
             bytes.resize(length, 0);
-            self.0.read_exact(&mut bytes[HEAD_BYTES..]).await?;
+            self.replies.read_exact(&mut bytes[HEAD_BYTES..]).await?;
             if head.msg_type() == Type::Signal {
                 continue;
             }
