@@ -4,20 +4,25 @@ use std::{
     fs::File,
     io::{BufRead, BufReader},
     net::IpAddr,
+    os::fd::OwnedFd,
     time::Duration,
 };
 
 use events::{Kind, Network, Source};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, netlink::SocketAddrNetlink};
+use tokio::io::Interest;
 
 use super::{
     Observer, Sink, Wiring,
     budget::Budget,
-    discovery::{self, ContextWatch, KubeletContext},
+    discovery::{self, ContextWatch},
+    wake::Wake,
 };
 
-const INTERVAL: Duration = Duration::from_secs(1);
-/// While something is missing, its arrival ends a delay, and is timed more closely.
-const WAITING_INTERVAL: Duration = Duration::from_millis(250);
+/// Stands in where the kernel will not announce changes.
+const INTERVAL: Duration = Duration::from_secs(5);
+/// Each pod brings several changes.
+const PAUSE: Duration = Duration::from_millis(100);
 const MAX_ADDRESSES: usize = 16;
 const MAX_ROUTES: usize = 1 << 16;
 
@@ -32,8 +37,7 @@ fn has_default_route() -> bool {
         || any("ipv6_route", |fields| matches!(fields, [_, "00", .., device] if *device != "lo"))
 }
 
-fn look(node: &KubeletContext, wanted: &[IpAddr]) -> Result<Network, String> {
-    node.enter_network()?;
+fn look(wanted: &[IpAddr]) -> Result<Network, String> {
     let interfaces = nix::ifaddrs::getifaddrs()
         .map_err(|error| format!("cannot list the addresses: {error}"))?;
     let addresses = interfaces.filter_map(|interface| {
@@ -61,26 +65,45 @@ impl Observer for NetworkSource {
     }
 }
 
+/// A socket on which the kernel announces this thread's addresses and routes.
+fn announcements() -> rustix::io::Result<OwnedFd> {
+    let groups = libc::RTMGRP_IPV4_IFADDR
+        | libc::RTMGRP_IPV4_ROUTE
+        | libc::RTMGRP_IPV6_IFADDR
+        | libc::RTMGRP_IPV6_ROUTE;
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = net::socket_with(AddressFamily::NETLINK, SocketType::RAW, flags, None)?;
+    net::bind(&socket, &SocketAddrNetlink::new(0, groups.cast_unsigned()))?;
+    Ok(socket)
+}
+
 async fn run(sink: Sink, mut nodes: ContextWatch) {
     let (mut recorded, mut budget) = (None::<Network>, Budget::of_safety_net());
     loop {
         let node = discovery::current(&mut nodes, &sink).await;
+        let entered = node.enter_network();
+        // Before the look, so that no change falls between the two. A new socket has nothing old to read.
+        let changes = Wake::on(announcements().ok(), Interest::READABLE);
         let wanted = node.settings.node_ips();
-        let found = look(&node, &wanted);
-        let is_whole = |network: &Network| {
+        let found = entered.and_then(|()| look(&wanted));
+        let is_whole = found.as_ref().is_ok_and(|network| {
             network.default_route
                 && wanted.iter().all(|ip| network.addresses.contains(&ip.to_string()))
-        };
-        let interval = if found.as_ref().is_ok_and(|network| !is_whole(network)) {
-            WAITING_INTERVAL
-        } else {
-            budget.rest(INTERVAL, 5 * INTERVAL)
-        };
+        });
         sink.status(found.map(|network| {
             if recorded.as_ref() != Some(&network) {
                 sink.emit(Kind::Network(Box::new(recorded.insert(network).clone())));
             }
         }));
-        discovery::rest(&mut nodes, &node, interval).await;
+        // While something is missing, its arrival ends a delay, and is timed closely.
+        let pause = budget.rest(PAUSE, if is_whole { INTERVAL } else { PAUSE });
+        let announced = async {
+            changes.wait().await;
+            tokio::time::sleep(pause).await;
+        };
+        tokio::select! {
+            () = announced => {}
+            () = discovery::rest(&mut nodes, &node, INTERVAL) => {}
+        }
     }
 }
