@@ -18,6 +18,10 @@ use super::{Summary, live::Inbox, output_file};
 use crate::live::source::{Backlog, Message, clock};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// A wake-up costs more than a few events do, so a trickle of them is let gather.
+const GATHERING: Duration = Duration::from_millis(100);
+/// More events than this in a row are no trickle.
+const TRICKLE: u64 = 200;
 /// A smaller shift between the clocks is slewing, or the noise of reading them.
 const CLOCK_STEP: Nanos = 10 * MILLISECOND;
 /// The highest of the kubelet's default eviction thresholds.
@@ -132,8 +136,17 @@ impl Recorder {
     /// Returns why the recording ended.
     fn record(&mut self, messages: &Receiver<Message>) -> io::Result<String> {
         let mut next_sync = Instant::now() + SYNC_INTERVAL;
+        let mut count_at_rest = 0;
         loop {
-            match messages.recv_timeout(next_sync.saturating_duration_since(Instant::now())) {
+            let message = messages.try_recv().or_else(|_| {
+                let count = self.summary.events
+                    - std::mem::replace(&mut count_at_rest, self.summary.events);
+                if (1..TRICKLE).contains(&count) {
+                    std::thread::sleep(GATHERING);
+                }
+                messages.recv_timeout(next_sync.saturating_duration_since(Instant::now()))
+            });
+            match message {
                 Ok(Message::Events(events)) => {
                     self.backlog.release(events.len());
                     self.accept(events)?;

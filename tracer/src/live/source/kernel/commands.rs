@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use decode::layout;
-use events::{Command, Event, Exit, Kind, MILLISECOND, Nanos, Party, SECOND, text_of};
+use events::{
+    Command, Event, Exit, Kind, MILLISECOND, Nanos, Party, SECOND, scrub::Scrubbed, text_of,
+};
 use foldhash::{HashMap, HashSet};
 use tracer_ebpf::{CommandHead, MAX_COMMANDS, kind};
 
@@ -20,7 +22,8 @@ const REFILL: Nanos = SECOND;
 struct Running {
     head: CommandHead,
     arguments: Vec<u8>,
-    is_reported: bool,
+    /// Its command line, once it has been recorded.
+    line: Option<Scrubbed>,
 }
 
 pub struct Commands {
@@ -61,16 +64,21 @@ impl Running {
         layout::starts_a_kubelet(&self.program(), &self.text().split('\0').collect::<Vec<_>>())
     }
 
-    fn event(&self, sink: &Sink, end: Option<&CommandHead>) -> Event {
+    fn scrubbed(&self, sink: &Sink) -> Scrubbed {
         let mut scrubber = sink.scrubber();
         [self.head.pid, self.head.parent_pid]
             .into_iter()
             .for_each(|pid| secrets::learn_process(&mut scrubber, pid));
+        scrubber.scrub_command(self.text().split('\0'))
+    }
+
+    fn event(&mut self, sink: &Sink, end: Option<&CommandHead>) -> Event {
+        self.line = self.line.take().or_else(|| Some(self.scrubbed(sink)));
         let command = Command {
             unit: self.unit().into_owned(),
             parent_pid: self.head.parent_pid,
             program: self.program().into_owned(),
-            line: Some(scrubber.scrub_command(self.text().split('\0'))),
+            line: self.line.clone(),
             ended_ns: end.map(|end| end.at_ns as Nanos),
             exit: end.map(|end| exit_of(end.exit_status)),
             starts_kubelet: self.starts_kubelet(),
@@ -107,7 +115,7 @@ impl Commands {
             let new = Running {
                 head: *head,
                 arguments: data.get(..head.data_len as usize)?.to_vec(),
-                is_reported: false,
+                line: None,
             };
             if new.is_a_runtimes() {
                 self.runtime_pids.insert(head.pid);
@@ -122,26 +130,24 @@ impl Commands {
                 self.running.insert(head.pid, new);
             }
         }
-        let earlier = earlier?;
+        let mut earlier = earlier?;
         let end = CommandHead { exit_status: if is_exit { head.exit_status } else { 0 }, ..*head };
         let is_telling = at_ns - earlier.head.at_ns as Nanos >= NOTABLE || end.exit_status != 0;
-        (earlier.is_reported || earlier.starts_kubelet() || (is_telling && self.may_record(at_ns)))
-            .then(|| earlier.event(sink, Some(&end)))
+        (earlier.line.is_some()
+            || earlier.starts_kubelet()
+            || (is_telling && self.may_record(at_ns)))
+        .then(|| earlier.event(sink, Some(&end)))
     }
 
     /// Those that have just turned out to be long.
     pub fn long_ones(&mut self, sink: &Sink, now_ns: Nanos) -> Vec<Event> {
         let is_due = |running: &&Running| {
-            !running.is_reported && now_ns - running.head.at_ns as Nanos >= LONG
+            running.line.is_none() && now_ns - running.head.at_ns as Nanos >= LONG
         };
         let mut due: Vec<u32> =
             self.running.values().filter(is_due).map(|running| running.head.pid).collect();
         due.retain(|_| self.may_record(now_ns));
-        let report = |pid: u32| {
-            let running = self.running.get_mut(&pid)?;
-            running.is_reported = true;
-            Some(running.event(sink, None))
-        };
+        let report = |pid: u32| Some(self.running.get_mut(&pid)?.event(sink, None));
         due.into_iter().filter_map(report).collect()
     }
 }
