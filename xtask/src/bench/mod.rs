@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: kstrace beside its peers, on this machine's kernel, in one run.
 
+mod empty;
 mod full;
 mod load;
 mod logs;

@@ -12,17 +12,11 @@ use super::{
 };
 use crate::host;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 /// Each round takes the median of this many batches, which sheds the machine's own hiccups.
 const BATCHES: u32 = 5;
-const TOOLS: [Option<Tool>; 6] = [
-    None,
-    Some(Tool::Empty),
-    Some(Tool::Kstrace),
-    Some(Tool::Opensnoop),
-    Some(Tool::Bpftrace),
-    Some(Tool::Strace),
-];
+const TOOLS: [Option<Tool>; 5] =
+    [None, Some(Tool::Kstrace), Some(Tool::Opensnoop), Some(Tool::Bpftrace), Some(Tool::Strace)];
 
 #[derive(Clone, Default)]
 struct Costs {
@@ -48,8 +42,7 @@ fn round(bench: &Bench, tool: Option<Tool>, costs: &mut Costs) -> Result<()> {
     let batch = if tool == Some(Tool::Strace) { 1000 } else { 20_000 };
     let cpu_before = tracer.as_ref().map(|tracer| tracer::cpu(&tracer.child)).transpose()?;
     costs.traced_open.0.push(median_of_batches(|| traced.opens(batch, 0))?);
-    let Some((tracer, cpu_before)) = tracer.zip(cpu_before).filter(|_| tool != Some(Tool::Empty))
-    else {
+    let Some((tracer, cpu_before)) = tracer.zip(cpu_before) else {
         return Ok(());
     };
     // Long enough for each to have written what it holds.
@@ -66,12 +59,15 @@ fn round(bench: &Bench, tool: Option<Tool>, costs: &mut Costs) -> Result<()> {
 
 pub fn compare(bench: &Bench, table: &mut Table) -> Result<()> {
     let mut all: [Costs; TOOLS.len()] = Default::default();
+    let mut empty = Costs::default();
     // In turn, so that a drift in the machine's speed falls on all alike.
     for number in 1..=ROUNDS {
         host::step(&format!("beside the peers, round {number} of {ROUNDS}"));
         for (tool, costs) in TOOLS.into_iter().zip(&mut all) {
             round(bench, tool, costs)?;
         }
+        let _probes = super::empty::attach()?;
+        round(bench, None, &mut empty)?;
     }
     table.peers.push("| tracer | traced open+close, ns | untraced open+close, ns | untraced getppid, ns | its CPU per event, ns | kept, % | memory, MB | detach, ms |".to_owned());
     table.peers.push("|---|---|---|---|---|---|---|---|".to_owned());
@@ -86,7 +82,7 @@ pub fn compare(bench: &Bench, table: &mut Table) -> Result<()> {
             detach_ms,
             ..
         } = costs;
-        let own = tool.filter(|tool| *tool != Tool::Empty).map_or(" | | |".to_owned(), |_| {
+        let own = tool.map_or(" | | |".to_owned(), |_| {
             format!(
                 "{cpu_per_event} | {:.1} | {:.0} | {:.0}",
                 kept_percent.median(),
@@ -101,12 +97,12 @@ pub fn compare(bench: &Bench, table: &mut Table) -> Result<()> {
     }
     eprintln!("{}", table.peers.join("\n"));
 
-    let [none, empty, ours, opensnoop, bpftrace, _] = &all;
+    let [none, ours, opensnoop, bpftrace, _] = &all;
     let kept_all = ours.kept_percent.0.iter().all(|percent| *percent == 100.0);
     let added = |costs: &Costs| costs.traced_open.median() - none.traced_open.median();
     let ratio = added(opensnoop).min(added(bpftrace)) / added(ours);
-    let over_empty = added(ours) / added(empty);
-    table.note("time added to an open by two empty probes", format!("{:.0} ns", added(empty)));
+    let over_empty = added(ours) / added(&empty);
+    table.note("time added to an open by two empty probes", format!("{:.0} ns", added(&empty)));
     table.target(
         "time added to a traced open",
         format!(

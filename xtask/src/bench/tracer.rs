@@ -25,8 +25,6 @@ pub enum Tool {
     Bpftrace,
     Strace,
     Execsnoop,
-    /// Two probes that do nothing, on the tracepoints that kstrace uses for an open.
-    Empty,
 }
 
 const BPFTRACE: &str = r#"
@@ -35,11 +33,6 @@ tracepoint:syscalls:sys_exit_openat /@start[tid]/ {
     printf("%llu %d %d %llu %s\n", nsecs, pid, args->ret, nsecs - @start[tid], str(@path[tid]));
     delete(@path[tid]); delete(@start[tid]);
 }"#;
-
-/// The third probe only tells that the two are attached.
-const EMPTY: &str = r#"
-tracepoint:syscalls:sys_enter_openat, tracepoint:syscalls:sys_exit_openat {}
-interval:ms:200 { printf("%s\n", str($1)); }"#;
 
 pub struct Tracer {
     tool: Tool,
@@ -62,7 +55,6 @@ impl Tracer {
         let _ = fs::remove_file(&output);
         let mut command = match tool {
             Tool::Kstrace => Command::new(&bench.kstrace),
-            Tool::Empty => Command::new("bpftrace"),
             peer => Command::new(format!("{peer:?}").to_lowercase()),
         };
         match tool {
@@ -75,9 +67,6 @@ impl Tracer {
             Tool::Bpftrace => {
                 command.args(["-q", "-e", BPFTRACE, &load.outer_pid]).stdout(File::create(&output)?)
             }
-            Tool::Empty => command
-                .args(["-q", "-B", "line", "-e", EMPTY, load::MARKER])
-                .stdout(File::create(&output)?),
             Tool::Execsnoop => command.arg("--timestamp").stdout(File::create(&output)?),
             Tool::Strace => command
                 .args(["-q", "-f", "-ttt", "-T", "-e", "trace=openat", "-p", &pid, "-o"])
