@@ -20,6 +20,20 @@ keep() {
   expect warnings "${@:3}"
 }
 
+# After https://github.com/Azure/aks-engine/issues/1092. It comes first, since a kubelet's rules keep the module loaded.
+fresh_kubelet
+modprobe -r nf_conntrack
+kubelet_drop_in '[Unit]' StartLimitIntervalSec=60 '[Service]' RestartSec=1 'ExecStartPre=/bin/mkdir -p /var/lib/cni' \
+  'ExecStartPre=/sbin/sysctl -w net.netfilter.nf_conntrack_tcp_be_liberal=1'
+record prestart-sysctl
+systemctl start --no-block kubelet
+reach "the unit gave up" 60 systemctl is-failed kubelet
+sleep 3
+stop_recording
+expect warnings unit-failed
+expect finding unit-failed unit=kubelet.service
+expect why nf_conntrack
+
 fresh_kubelet
 echo 'evictionHard: {memory.available: "500MB"}' >>"$KUBELET_CONFIG"
 broken eviction evictionHard
@@ -52,20 +66,6 @@ fresh_kubelet --node-labels=node-role.kubernetes.io/worker=
 kubelet_drop_in '[Service]' Restart=no
 broken dead node-role.kubernetes.io/worker
 keep broken-dead node-role.kubernetes.io/worker kubelet-restart-loop
-
-# After https://github.com/Azure/aks-engine/issues/1092
-fresh_kubelet
-modprobe -r nf_conntrack
-kubelet_drop_in '[Unit]' StartLimitIntervalSec=60 '[Service]' RestartSec=1 'ExecStartPre=/bin/mkdir -p /var/lib/cni' \
-  'ExecStartPre=/sbin/sysctl -w net.netfilter.nf_conntrack_tcp_be_liberal=1'
-record prestart-sysctl
-systemctl start --no-block kubelet
-reach "the unit gave up" 60 systemctl is-failed kubelet
-sleep 3
-stop_recording
-expect warnings unit-failed
-expect finding unit-failed unit=kubelet.service
-expect why nf_conntrack
 
 # After https://github.com/kubernetes-sigs/kubespray/issues/5689
 setup_credentials
@@ -110,13 +110,13 @@ cp /etc/kubernetes/kubelet.conf $agent/kubelet.kubeconfig
 run="/k8s/kubelet --config=$KUBELET_CONFIG --kubeconfig=$agent/kubelet.kubeconfig"
 systemd-run -q -u rke2-agent -E TZ=Asia/Kolkata sh -c "{ $run --cpu-manager-policy=static; sleep 6; $run; } 2>&1 | cat >$agent/logs/kubelet.log"
 reach "the second run has started" 90 sh -c "grep -q 'main sync loop' $agent/logs/kubelet.log"
-ask_now log-file 'static policy requires|cpu manager'
+ask_now log-file 'static policy'
 systemctl stop rke2-agent
 
 fresh_kubelet
 echo 'oops = [' >>/etc/containerd/config.toml
 systemctl restart containerd
 broken runtime-config 'config\.toml'
-keep broken-runtime-config config.toml kubelet-restart-loop unit-failed
+keep broken-runtime-config config.toml kubelet-restart-loop runtime-not-ready unit-failed
 journalctl --sync
 reboot_guest

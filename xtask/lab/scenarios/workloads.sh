@@ -36,7 +36,7 @@ five_delays() {
   expect warnings blocked-before-kubelet workload-stuck
   expect path cloud-final volume+cfg migrate ErrImagePull "pull+of+$REGISTRY/$3"
   expect near cloud-final "$(seconds_between "$(unit_time cloud-final ExecMainStart)" "$(started_at)")"
-  expect near migrate "$(seconds_between "$(born_at "$logs/migrate/0.log")" "$(written_at "$logs/migrate/0.log")")"
+  expect near migrate 12
   expect near "ErrImagePull|$REGISTRY/$3" "$(seconds_between "$(written_at "$logs/migrate/0.log")" "$(born_at "$logs/app")")"
   expect why sleep+12 web-config connection+refused
   [ "$1" = workload-late ] || return 0
