@@ -12,7 +12,8 @@ use events::{
 
 /// Past this many events, a quarter is dropped, the least useful first.
 const MAX_EVENTS: usize = 200_000;
-const BYTES_PER_EVENT: usize = 200;
+/// Half of what an event takes: long paths come from another heap, and what short events freed stays unused.
+const BYTES_PER_EVENT: usize = 100;
 /// The start is what the user came for, so these first events go only if they are polling.
 const KEPT_HEAD: usize = 50_000;
 /// Ids of the losses noted here, clear of those that the recorder gives and exact in JSON.

@@ -136,15 +136,18 @@ impl Recorder {
     /// Returns why the recording ended.
     fn record(&mut self, messages: &Receiver<Message>) -> io::Result<String> {
         let mut next_sync = Instant::now() + SYNC_INTERVAL;
-        let mut count_at_rest = 0;
+        let (mut count_at_rest, mut waited) = (0, GATHERING);
         loop {
             let message = messages.try_recv().or_else(|_| {
                 let count = self.summary.events
                     - std::mem::replace(&mut count_at_rest, self.summary.events);
-                if (1..TRICKLE).contains(&count) {
+                if waited < GATHERING && (1..TRICKLE).contains(&count) {
                     std::thread::sleep(GATHERING);
                 }
-                messages.recv_timeout(next_sync.saturating_duration_since(Instant::now()))
+                let began = Instant::now();
+                let message = messages.recv_timeout(next_sync.saturating_duration_since(began));
+                waited = began.elapsed();
+                message
             });
             match message {
                 Ok(Message::Events(events)) => {
