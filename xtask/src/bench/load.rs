@@ -13,8 +13,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::host;
 
-/// It is on every machine.
-pub const PATH: &str = "/etc/passwd";
+/// It is on every machine, and in no directory that kstrace watches for writers.
+pub const PATH: &str = "/usr/bin/env";
 
 pub const MARKER: &str = "/kstrace-bench-marker";
 
