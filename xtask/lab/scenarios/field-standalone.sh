@@ -113,10 +113,14 @@ move_in_manifests web
 record changes-under-kubelet
 systemctl start kubelet
 reach "web has started" 120 pod_started web
+# The runtime dates a sandbox by the wall clock, so it has to be listed before the step.
+sleep 6
 step_clock -120 ntpdate
 # shellcheck disable=SC2016 # it is an address for sed
 run_as provision sed -i '$a maxPods: 30' "$KUBELET_CONFIG"
 echo 'nameserver 127.0.0.2' | run_as dhclient tee /etc/resolv.conf >/dev/null
+# The mount hides the config.
+sleep 1
 mount -t tmpfs data-disk /var/lib/kubelet
 sleep 3
 stop_recording
