@@ -17,7 +17,10 @@ pub fn of(
     findings: &[Finding<'_>],
 ) -> String {
     let told = verdict.outage.and_then(|(_, index)| index);
-    let cause = verdict.cause.filter(|cause| !matches!(cause, Cause::Later(index) | Cause::Beside(index) if Some(*index) == told));
+    let cause = verdict.cause.filter(|cause| match cause {
+        Cause::Later(index) | Cause::Beside(index) => Some(*index) != told,
+        _ => true,
+    });
     let why = cause.map(|cause| format!("; {}", why(cause, path, findings))).unwrap_or_default();
     // A cause that is over does not say why the start still has not ended.
     let is_over = matches!(cause, Some(Cause::OnPath(index) | Cause::Beside(index)) if !findings[index].ongoing);

@@ -140,11 +140,14 @@ async fn run(
         }
         pollers.reconcile(targets);
         pollers.sink.status(status);
+        let is_starting = node.as_ref().is_some_and(|node| node.kubelet.is_starting());
+        let has_kubeconfig = node.is_some_and(|node| node.settings.kubeconfig.is_some());
+        let reload = if is_starting { RELOAD_INTERVAL } else { 5 * RELOAD_INTERVAL };
         tokio::select! {
             () = changed(&mut nodes) => {}
             () = changed(&mut endpoints) => {}
             () = changed(&mut listens) => {}
-            () = tokio::time::sleep(if node.as_ref().is_some_and(|node| node.kubelet.is_starting()) { RELOAD_INTERVAL } else { 5 * RELOAD_INTERVAL }), if node.as_ref().is_some_and(|node| node.settings.kubeconfig.is_some()) => {}
+            () = tokio::time::sleep(reload), if has_kubeconfig => {}
         }
     }
 }
