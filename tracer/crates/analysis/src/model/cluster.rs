@@ -1,8 +1,8 @@
 //! What the runtime and the API server said, and the run milestones that follow from it.
 
 use events::{
-    Basis, BoundPod, Container, Event, Kind, MirrorPod, Nanos, NodeObject, Proxy, Pull, Runtime,
-    SECOND, Sandbox, Topic, condition,
+    Basis, BoundPod, Container, ContainerState, Event, Kind, MirrorPod, Nanos, NodeObject, Proxy,
+    Pull, Runtime, SECOND, Sandbox, Topic, condition,
 };
 use foldhash::HashMap;
 
@@ -42,7 +42,13 @@ impl<'a> Cluster<'a> {
             Kind::Sandbox(sandbox) if sandbox.is_static => self.sandboxes.push((event, sandbox)),
             Kind::Sandbox(sandbox) => self.other_sandboxes.push((event, sandbox)),
             Kind::Container(container) => {
-                self.containers.entry(&container.pod_uid).or_default().push((event, container))
+                let changes = self.containers.entry(&container.pod_uid).or_default();
+                // containerd can date the start of a container that dies at once after its exit.
+                let exit = changes.iter().rposition(|(_, other)| {
+                    other.container_id == container.container_id
+                        && other.state == ContainerState::Exited
+                });
+                changes.insert(exit.unwrap_or(changes.len()), (event, container));
             }
             Kind::Node(node) => self.nodes.push((event, node)),
             Kind::MirrorPod(mirror) => self.mirrors.push((event, mirror)),

@@ -43,8 +43,10 @@ fn describe<'a>(
     let codes: BTreeSet<i32> = lives.iter().filter_map(Life::exit_code).collect();
     let listed = codes.iter().map(i32::to_string).collect::<Vec<_>>().join(", ");
     let how = format!("with {} {listed}", if codes.len() > 1 { "codes" } else { "code" });
-    let longest_ns =
-        lives.iter().filter_map(|life| Some(life.exit?.0.at_ns - life.started.at_ns)).max()?;
+    let longest_ns = lives
+        .iter()
+        .filter_map(|life| Some((life.exit?.0.at_ns - life.started.at_ns).abs()))
+        .max()?;
     let needs = match pod.definition.component.as_deref() {
         Some(API_SERVER) => Some(ETCD),
         _ => API_CLIENTS.contains(&container).then_some(API_SERVER),
