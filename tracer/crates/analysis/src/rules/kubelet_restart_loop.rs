@@ -2,7 +2,7 @@
 
 mod cause;
 
-use events::{Nanos, Party, Reason, SECOND, Span};
+use events::{Answer, Nanos, Party, Reason, SECOND, Span};
 
 use self::cause::Cause;
 use super::Case;
@@ -44,12 +44,18 @@ fn find<'a>(Case { timeline, graph, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         .collect()
 }
 
-/// A kubelet can give up on an API server that it has long waited for.
+/// A kubelet can give up on an API server that it has long waited for, or that went away before it was ever ready.
 fn awaited_server(timeline: &Timeline<'_>, graph: &Graph<'_>, run: usize) -> Option<Vec<Lead>> {
-    let (_, wait) = graph.waits_of(Subject::Run(run)).find(|(_, wait)| {
-        wait.awaited == Awaited::Registration && wait.is_endless && wait.span.len() >= LONG_WAIT
-    })?;
-    Some(leads::of_server(timeline, timeline.api_server()?, wait.span))
+    let (server, life) = (timeline.api_server()?, timeline.runs[run].life());
+    let registering = graph
+        .waits_of(Subject::Run(run))
+        .find(|(_, wait)| wait.awaited == Awaited::Registration && wait.is_endless);
+    let was_ready = server
+        .reached(life.start_ns, |state| state.answer == Answer::Ok)
+        .is_some_and(|event| event.at_ns <= life.end_ns);
+    let is_gone = server.state_at(life.end_ns).is_some_and(|(_, state)| state.status.is_none());
+    let span = registering.map(|(_, wait)| wait.span).or((is_gone && !was_ready).then_some(life));
+    Some(leads::of_server(timeline, server, span.filter(|span| span.len() >= LONG_WAIT)?))
 }
 
 /// kubeadm's packages enable the kubelet before there is a config, on purpose.
