@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeMap,
     io::{BufRead, Read},
     rc::Rc,
 };
@@ -14,7 +15,7 @@ use decode::{
     unit_log,
 };
 use events::{Nanos, text_of};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{entries::Entry, repeats::Repeats};
 
@@ -95,6 +96,30 @@ fn without_colours(text: &str) -> Cow<'_, str> {
         part.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |(_, text)| text)
     });
     [first].into_iter().chain(plain).collect::<String>().into()
+}
+
+fn is_a_kubelets(message: &str) -> bool {
+    KUBELET_SIGNS.iter().any(|sign| message.contains(sign))
+}
+
+/// `journalctl -o cat` names no program. One kubelet runs at a time, so whoever logs between its lines is another.
+fn drop_other_programs(lines: &mut Vec<Saved>) {
+    let writer =
+        |line: &Saved| line.pid.filter(|_| line.host.is_empty() && &*line.tag == layout::COMM);
+    // Each writer's first line and last, and whether it is a kubelet.
+    let mut writers: HashMap<u32, (usize, usize, bool)> = HashMap::default();
+    for (index, line) in lines.iter().enumerate() {
+        if let Some(pid) = writer(line) {
+            let (_, last, is_kubelet) = writers.entry(pid).or_insert((index, index, false));
+            (*last, *is_kubelet) = (index, *is_kubelet || is_a_kubelets(&line.message));
+        }
+    }
+    let runs: BTreeMap<usize, usize> =
+        writers.values().filter(|it| it.2).map(|(first, last, _)| (*first, *last)).collect();
+    writers.retain(|_, (first, last, is_kubelet)| {
+        !*is_kubelet && runs.range(..*last).next_back().is_some_and(|(_, end)| end > first)
+    });
+    lines.retain(|line| writer(line).is_none_or(|pid| !writers.contains_key(&pid)));
 }
 
 impl Log {
@@ -180,8 +205,7 @@ impl Log {
                 syslog::own_stamp(head.message)
                     .filter(|_| !matches!(head.stamp, Stamp::Dated { .. })),
             );
-            file.is_a_kubelets =
-                file.is_a_kubelets || KUBELET_SIGNS.iter().any(|sign| head.message.contains(sign));
+            file.is_a_kubelets = file.is_a_kubelets || is_a_kubelets(head.message);
             self.kept_bytes += size_of::<Saved>() + head.message.len();
             file.lines.push(Saved {
                 message: head.message.into(),
@@ -281,6 +305,7 @@ impl Log {
             }
             Ok(())
         })();
+        drop_other_programs(&mut file.lines);
         // Its last line tells how long the node was watched.
         file.lines.extend(file.last.map(|last| Saved { tag: self.name(""), ..last }));
         // The API server and the rest write the same header.
