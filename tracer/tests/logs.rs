@@ -268,3 +268,21 @@ fn each_of_several_nodes_gets_its_cause_in_the_short_answer() {
     let answer = why(["n1", "n2", "n3"].map(|node| log(SHORT).replace("n1", node)).concat());
     assert_eq!(answer.matches("[kubelet-restart-loop]").count(), 3, "{answer}");
 }
+
+#[test]
+fn a_journal_names_the_requirement_that_failed_and_blames_no_scheduler_for_a_static_pod() {
+    let why =
+        |case: &str| stdout_of(kstrace(["why"]).arg(recording(&format!("{case}.journal.gz"))));
+    let (failed, late) = (why("unit-failed"), why("race-without-bpf"));
+    assert!(
+        failed.contains("[blocked-before-kubelet]") && failed.contains("disk-setup.service"),
+        "{failed}"
+    );
+    assert!(late.contains("late-node1") && !late.contains("scheduler"), "{late}");
+}
+
+#[test]
+fn a_journal_names_a_pod_that_keeps_failing_before_any_container_has_run() {
+    let answer = stdout_of(kstrace(["why"]).arg(recording("resolv-conf-gone.journal.gz")));
+    assert!(answer.contains("/run/systemd/resolve/resolv.conf"), "{answer}");
+}

@@ -159,7 +159,10 @@ pub fn trace(Dating { import, zone_ns }: Dating, nodes: &[Vec<Line>]) -> Trace {
     let times = || nodes.iter().flatten().map(|line| line.at_ns);
     let booted_ns = if let [only] = nodes { booted_ns(only) } else { None };
     let origin_ns = booted_ns.into_iter().chain(times()).min().unwrap_or(0);
-    let end_ns = times().max().unwrap_or(0) - origin_ns;
+    // A line that is stamped to the second came within it. What failed in the last one has lasted a while.
+    let latest =
+        |line: &Line| line.at_ns + if line.saved.is_coarse { events::SECOND / 2 } else { 0 };
+    let end_ns = nodes.iter().flatten().map(latest).max().unwrap_or(0) - origin_ns;
     let mut events = Vec::new();
     for (node, lines) in (0..=KubeletId::MAX).zip(nodes) {
         let mut rebuilder = Rebuilder::default();

@@ -1,8 +1,8 @@
-//! Rebuilds the states of units from systemd's lines. They tell no ordering.
+//! Rebuilds the states of units from systemd's lines. They tell no ordering, but for a requirement that failed.
 
 use std::collections::BTreeMap;
 
-use events::{Nanos, Unit, UnitFailure};
+use events::{Nanos, SECOND, Unit, UnitFailure};
 
 use crate::{journal::Entry, layout, log::between};
 
@@ -57,11 +57,22 @@ impl UnitLog {
         starting.max_by_key(|unit| unit.started_ns).map(|unit| &*unit.name)
     }
 
+    /// systemd gives up on a unit's dependants in the instant of its failure.
+    fn just_failed(&self, at_ns: Nanos) -> Option<String> {
+        let failed = self
+            .0
+            .values()
+            .filter(|unit| unit.has_failed() && unit.ended_ns >= Some(at_ns - SECOND));
+        failed.max_by_key(|unit| unit.ended_ns).map(|unit| unit.name.clone())
+    }
+
     /// The unit's state, if this line changes it.
     pub fn read(&mut self, entry: &Entry<'_>) -> Option<Unit> {
         let name = entry.unit.filter(|name| {
             entry.is_systemds() && (self.0.len() < MAX_UNITS || self.0.contains_key(*name))
         })?;
+        let lacks_one = entry.message.contains("/start failed with result 'dependency'");
+        let lacking = lacks_one.then(|| self.just_failed(entry.at_ns)).flatten();
         let unit = self.0.entry(name.to_owned()).or_insert_with(|| Unit {
             name: name.to_owned(),
             is_kubelet: layout::UNITS.contains(&name),
@@ -69,6 +80,11 @@ impl UnitLog {
             may_start_kubelet: layout::LAUNCHERS.iter().any(|(unit, _)| *unit == name),
             ..Unit::default()
         });
+        if let Some(other) = lacking {
+            (unit.requires, unit.after) = (vec![other.clone()], vec![other]);
+            (unit.state, unit.has_job) = ("inactive".to_owned(), false);
+            return Some(unit.clone());
+        }
         let (text, at_ns): (_, Nanos) = (entry.message, entry.at_ns);
         let result = between(text, "Failed with result '", "'");
         let state = match VERBS.iter().find(|(verb, _)| text.starts_with(verb)) {

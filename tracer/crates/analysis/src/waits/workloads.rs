@@ -61,7 +61,10 @@ pub fn derive<'a>(timeline: &Timeline<'a>, graph: &mut Graph<'a>) {
         if end.at_ns > ready_ns {
             graph.add(Subject::Work, Awaited::Workload(pod.name), ready_ns, end).on(subject);
         }
-        let Some(bound) = pod.mark(WorkloadStep::Bound).filter(|bound| bound.at_ns > ready_ns)
+        // A log shows a static pod as it does any other, but no scheduler binds one.
+        let is_scheduled = !pod.uid.is_some_and(events::is_static_uid);
+        let Some(bound) =
+            pod.mark(WorkloadStep::Bound).filter(|bound| is_scheduled && bound.at_ns > ready_ns)
         else {
             continue;
         };

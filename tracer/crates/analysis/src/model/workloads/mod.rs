@@ -11,6 +11,7 @@ use foldhash::HashMap;
 
 pub use self::{pulls::ImagePull, taints::TaintLife, tries::Tries};
 use super::{Mark, RunStep, Timeline, cluster::dated};
+use crate::limits::LONG_WAIT;
 
 /// A pod that is bound later than this after the node could take it is no part of the start.
 const BINDING_WINDOW: Nanos = 60 * SECOND;
@@ -190,8 +191,11 @@ impl<'a> Workloads<'a> {
             let is_in_time = open_ns
                 .is_none_or(|open_ns| at(WorkloadStep::Bound) <= Some(open_ns + BINDING_WINDOW));
             let is_dropped = pod.object.is_some_and(|it| it.is_gone) && pod.done().is_none();
-            // A kubelet's log alone does not tell that a pod has started.
+            // A kubelet's log alone does not tell that a pod has started, only that it keeps failing to.
+            let mut repeats = pod.failures.iter().skip(1);
+            let keeps_failing = repeats.any(|(event, _)| timeline.end_ns - event.at_ns < LONG_WAIT);
             let is_watched = pod.object.is_some()
+                || keeps_failing
                 || !timeline.cluster.containers.is_empty()
                 || timeline.has_worked(events::Source::Cri);
             pod.is_awaited = timeline.first_start().is_some()
