@@ -1,5 +1,5 @@
 //! For the benchmark. As `stand_in SOCKET PODS` it is a runtime, which starts that many pods once its input ends.
-//! With other arguments it is a kubelet that does nothing.
+//! With other arguments it is a kubelet that only says, after a while, that its Node is Ready.
 
 use std::{
     env, io,
@@ -14,6 +14,8 @@ use anyhow::Result;
 use hyper::{HeaderMap, Response};
 use prost::encoding::{self, string, uint64};
 
+/// The benchmark's pods start then: no scheduler gives a node any sooner.
+const READY_AFTER: Duration = Duration::from_secs(10);
 const POD_INTERVAL: Duration = Duration::from_millis(80);
 const CONTAINERS: usize = 2;
 const RUNNING: u64 = 1;
@@ -122,6 +124,8 @@ fn start_pods(pods: usize) -> Result<()> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let [socket, pods] = &env::args().skip(1).collect::<Vec<_>>()[..] else {
+        thread::sleep(READY_AFTER);
+        eprintln!("Fast updating node status as it just became ready");
         return std::future::pending().await;
     };
     let (listener, pods) = (tokio::net::UnixListener::bind(socket)?, pods.parse()?);
