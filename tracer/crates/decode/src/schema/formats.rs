@@ -130,9 +130,14 @@ pub fn unmet(rule: &str, value: &Value) -> Option<String> {
         "annotation" => {
             (is_qualified(&text.to_lowercase()), "a name such as app or example.com/app")
         }
-        "variable" => {
-            (text.chars().all(|c| matches!(c, ' '..='~') && c != '='), "printable ASCII, without =")
-        }
+        // The API server has come to take more, but a static pod is still held to this.
+        "variable" => (
+            text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+                && !text.starts_with(|c: char| c.is_ascii_digit())
+                && !text.starts_with("..")
+                && text != ".",
+            "letters, digits, dashes, dots and underscores, with no digit or .. first",
+        ),
         "trimmed" => (text.trim() == text, "free of space at its ends"),
         "port-name" => (
             is_port_name(text),

@@ -21,6 +21,11 @@ fn number(node: &Item, field: &str) -> i64 {
     node.get(field).and_then(Item::as_integer).unwrap_or(0)
 }
 
+/// How many of its type's fields an object sets. The kubelet drops any other key before it counts.
+fn count_set(object: &Item, kind: &str) -> usize {
+    TYPES[kind].iter().filter(|(field, _)| *field != "name" && object.get(field).is_some()).count()
+}
+
 fn references(found: &mut Findings<'_>, nodes: &[Item], fields: &[&str]) {
     let is_set = |it: &&Item| {
         it.as_text()
@@ -121,8 +126,7 @@ fn container(
     }
     for (index, variable) in container.list("env").iter().enumerate() {
         let Some(source) = variable.get("valueFrom") else { continue };
-        if variable.text("value").is_some() || !source.entries().iter().any(|it| !it.node.is_null())
-        {
+        if variable.text("value").is_some() || count_set(source, "EnvVarSource") != 1 {
             found.refuse(
                 variable,
                 "valueFrom",
@@ -209,12 +213,7 @@ pub fn validate(file: &str, root: &Item) -> Vec<Problem> {
         }
     }
     for (index, volume) in volumes.iter().enumerate() {
-        if TYPES["Volume"]
-            .iter()
-            .filter(|(field, _)| *field != "name" && volume.get(field).is_some())
-            .count()
-            > 1
-        {
+        if count_set(volume, "Volume") > 1 {
             found.refuse(volume, "name", format!("spec.volumes[{index}] has more than one source"));
         }
         references(found, volume.list("projected.sources"), &API_PROJECTIONS);

@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: Pod
+metadata: {name: web}
+spec:
+  containers:
+  - name: web
+    image: web:1
+    env:
+    - name: ${X}
