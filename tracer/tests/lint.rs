@@ -164,11 +164,11 @@ fn each_kept_file_is_judged_as_a_kubelet_judges_it() {
 }
 
 #[test]
-fn a_config_that_kills_the_kubelet_fails_with_its_line() {
+fn a_config_that_kills_or_misleads_the_kubelet_fails_with_its_line() {
     for (line, phrase) in [
         ("evictionHard: {memory.available: 500MB}", "a value in evictionHard must be a percentage"),
         ("evictionSoft: {memory.available: 1Gi}", "evictionSoftGracePeriod"),
-        ("cgroupDriver: systemdd", "one of systemd, cgroupfs"),
+        ("cgroupDriver: systemdd", "any other word for cgroupfs"),
         ("imageGCHighThresholdPercent: 70", "below the high one"),
         ("maxPods: 3000000000", "32 bits"),
         ("featureGates: {TTLAfterFinished: true}", "was removed in 1.25"),

@@ -73,7 +73,8 @@ fn driver_mismatch<'a>(timeline: &Timeline<'a>) -> Option<Finding<'a>> {
         let has_connected = run.first_listing.is_some()
             || run.first_logged(Topic::RuntimeConnected).is_some()
             || !run.start_seen;
-        (ours != theirs && !is_adopted && has_connected)
+        // The kubelet takes any other word for cgroupfs.
+        ((ours == "systemd") != (theirs == "systemd") && !is_adopted && has_connected)
             .then_some((config, settings, event, runtime, ours, theirs))
     };
     let (config, settings, event, runtime, ours, theirs) =

@@ -7,12 +7,24 @@ use crate::{duration, yaml::Item};
 
 /// The values of a file that later ones may add to.
 pub fn validate_values(file: &str, root: &Item) -> Vec<Problem> {
-    Findings::of(file, root, CONFIG.kind).problems
+    of_values(file, root).problems
+}
+
+fn of_values<'f>(file: &'f str, root: &Item) -> Findings<'f> {
+    let mut found = Findings::of(file, root, CONFIG.kind);
+    if root.text("cgroupDriver").is_some_and(|name| !["systemd", "cgroupfs"].contains(&name)) {
+        found.report(
+            root.get("cgroupDriver").and_then(|it| it.line),
+            Effect::Ignored,
+            "cgroupDriver must be systemd or cgroupfs; the kubelet takes any other word for cgroupfs".to_owned(),
+        );
+    }
+    found
 }
 
 /// A file that is a kubelet's whole config. `minor` is that kubelet's version.
 pub fn validate(file: &str, root: &Item, minor: Option<u32>) -> Vec<Problem> {
-    let mut found = Findings::of(file, root, CONFIG.kind);
+    let mut found = of_values(file, root);
     let number = |field| root.get(field).and_then(Item::as_integer);
     let period = |field| root.text(field).and_then(duration::parse).unwrap_or(0);
     let has = |field| root.text(field).is_some();
