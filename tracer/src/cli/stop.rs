@@ -19,6 +19,8 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
 };
 
+use crate::live::source::beat::Beat;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
     Signal,
@@ -38,6 +40,7 @@ struct Triggers {
 pub struct Stopper {
     triggers: RefCell<Triggers>,
     until: Option<Milestone>,
+    beat: RefCell<Beat>,
     runtime: Runtime,
 }
 
@@ -93,8 +96,9 @@ impl Stopper {
             .into_iter()
             .filter(|kind| *kind != SignalKind::hangup() || !is_ignored(libc::SIGHUP));
         let signals = runtime.block_on(async { heeded.map(signal).collect::<io::Result<_>>() })?;
+        let beat = RefCell::new(runtime.block_on(async { Beat::of_this_runtime() }));
         let triggers = Triggers { signals, child: None, deadline: None, fired: None };
-        Ok(Self { triggers: RefCell::new(triggers), until, runtime })
+        Ok(Self { triggers: RefCell::new(triggers), until, beat, runtime })
     }
 
     pub fn arm(&mut self, command: &[OsString], limit: Option<Duration>) -> Result<()> {
@@ -109,13 +113,18 @@ impl Stopper {
         Ok(())
     }
 
-    /// Waits at most `patience`. Once something has fired, that stays the answer.
+    /// Waits for about `patience`. Once something has fired, that stays the answer.
     pub fn wait(&self, patience: Duration) -> Option<Stop> {
         let triggers = &mut *self.triggers.borrow_mut();
         if triggers.fired.is_none() {
-            triggers.fired = self
-                .runtime
-                .block_on(async { tokio::time::timeout(patience, triggers.next()).await.ok() });
+            let beat = &mut *self.beat.borrow_mut();
+            triggers.fired = self.runtime.block_on(async {
+                tokio::select! {
+                    biased;
+                    stop = triggers.next() => Some(stop),
+                    () = beat.rest(patience) => None,
+                }
+            });
         }
         triggers.fired
     }

@@ -99,13 +99,12 @@ pub async fn current(nodes: &mut ContextWatch, sink: &Sink) -> Arc<KubeletContex
     }
 }
 
-/// Rests for `while_starting`, or longer once the start is over, or until there is another kubelet.
-pub async fn rest(nodes: &mut ContextWatch, node: &KubeletContext, while_starting: Duration) {
-    let interval = if node.kubelet.is_starting() { while_starting } else { SETTLED_INTERVAL };
-    let _ = tokio::time::timeout(interval, super::changed(nodes)).await;
-}
-
 impl KubeletContext {
+    /// How long a source rests between looks: longer once the start is over.
+    pub fn interval(&self, while_starting: Duration) -> Duration {
+        if self.kubelet.is_starting() { while_starting } else { SETTLED_INTERVAL }
+    }
+
     /// The node's name, unless the host was renamed after the kubelet read it.
     pub fn likely_name(&self) -> String {
         let hostname =

@@ -3,6 +3,7 @@
 
 pub mod api;
 pub mod attention;
+pub mod beat;
 pub mod budget;
 mod cgroup;
 pub mod clock;

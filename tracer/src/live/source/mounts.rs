@@ -15,6 +15,7 @@ use tokio::io::Interest;
 use super::{
     Observer, Sink, Wiring,
     attention::Attention,
+    beat::Beat,
     cgroup, changed, clock,
     discovery::{self, ContextWatch, Kubelet, KubeletContext},
     procfs,
@@ -188,6 +189,7 @@ impl Observer for MountSource {
 
 async fn run(sink: Sink, mut nodes: ContextWatch, attention: Attention) {
     let (mut swap, mut before) = (Vec::new(), Table::default());
+    let mut beat = Beat::of_this_runtime();
     let mut locations = [String::new(), String::new()];
     loop {
         let node = discovery::current(&mut nodes, &sink).await;
@@ -229,12 +231,8 @@ async fn run(sink: Sink, mut nodes: ContextWatch, attention: Attention) {
             });
             sink.status(read.map_err(|error| format!("cannot read the kubelet's mounts: {error}")));
             let next_change = async {
-                tokio::time::sleep(if node.kubelet.is_young() {
-                    STARTING_PAUSE
-                } else {
-                    SETTLED_PAUSE
-                })
-                .await;
+                beat.rest(if node.kubelet.is_young() { STARTING_PAUSE } else { SETTLED_PAUSE })
+                    .await;
                 changes.wait().await;
             };
             tokio::select! {

@@ -14,6 +14,7 @@ use tokio::io::Interest;
 
 use super::{
     Observer, Sink, Wiring,
+    beat::Beat,
     budget::Budget,
     discovery::{self, ContextWatch},
     wake::Wake,
@@ -79,6 +80,7 @@ fn announcements() -> rustix::io::Result<OwnedFd> {
 
 async fn run(sink: Sink, mut nodes: ContextWatch) {
     let (mut recorded, mut budget) = (None::<Network>, Budget::of_safety_net());
+    let mut beat = Beat::of_this_runtime();
     loop {
         let node = discovery::current(&mut nodes, &sink).await;
         let entered = node.enter_network();
@@ -103,7 +105,8 @@ async fn run(sink: Sink, mut nodes: ContextWatch) {
         };
         tokio::select! {
             () = announced => {}
-            () = discovery::rest(&mut nodes, &node, INTERVAL) => {}
+            () = super::changed(&mut nodes) => {}
+            () = beat.rest(INTERVAL) => {}
         }
     }
 }

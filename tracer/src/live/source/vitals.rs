@@ -6,6 +6,7 @@ use events::{Kind, Nanos, SECOND, Source};
 
 use super::{
     Observer, Sink, Wiring,
+    beat::Beat,
     budget::Budget,
     changed, clock,
     discovery::{ContextWatch, NO_KUBELET},
@@ -32,6 +33,7 @@ impl Observer for ProcessSource {
 async fn run(sink: Sink, mut nodes: ContextWatch) {
     let (mut stopped, mut sampled) = (None, (0, 0, 0));
     let mut budget = Budget::one_part_in(SHARE);
+    let mut beat = Beat::of_this_runtime();
     loop {
         let kubelet = nodes.borrow_and_update().as_ref().map(|node| node.kubelet.clone());
         sink.status(kubelet.as_ref().map(drop).ok_or_else(|| NO_KUBELET.to_owned()));
@@ -64,9 +66,6 @@ async fn run(sink: Sink, mut nodes: ContextWatch) {
             }
         }
         let least = if kubelet.is_starting() { STARTING_INTERVAL } else { SETTLED_INTERVAL };
-        tokio::select! {
-            () = changed(&mut nodes) => {}
-            () = tokio::time::sleep(budget.rest(least, 2 * least)) => {}
-        }
+        beat.rest_until(changed(&mut nodes), budget.rest(least, 2 * least)).await;
     }
 }

@@ -6,7 +6,9 @@ use decode::{files::Root, flags, yaml};
 use events::{Kind, Proxy, paths};
 
 use crate::live::source::{
-    Sink, clock,
+    Sink,
+    beat::Beat,
+    clock,
     procfs::{self, Stat},
     targets::Targets,
 };
@@ -54,9 +56,10 @@ impl Proxies {
     }
 
     pub async fn report_exits(&self, sink: &Sink) {
+        let mut beat = Beat::of_this_runtime();
         loop {
             let is_idle = self.0.borrow().is_empty();
-            tokio::time::sleep(if is_idle { 4 * POLL_INTERVAL } else { POLL_INTERVAL }).await;
+            beat.rest(if is_idle { 4 * POLL_INTERVAL } else { POLL_INTERVAL }).await;
             let is_gone = |pid: &u32, proxy: &mut Proxy| {
                 !Stat::of(*pid)
                     .is_ok_and(|stat| stat.started_ns == proxy.started_ns && !stat.is_zombie)

@@ -23,6 +23,7 @@ use self::{
 use super::{
     Observer, Sink, Wiring,
     attention::{Attention, Late},
+    beat::Beat,
     changed, clock,
     discovery::{self, KubeletContext},
 };
@@ -77,6 +78,7 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
     let (mut endpoint, mut budget) = (String::new(), super::budget::Budget::one_part_in(SHARE));
     let (mut acted, mut claims) =
         (poller.sink.signs().runtime.subscribe(), poller.attention.changes());
+    let mut beat = Beat::of_this_runtime();
     loop {
         let node = discovery::current(&mut nodes, &poller.sink).await;
         if std::mem::replace(&mut endpoint, node.settings.runtime_endpoint.clone()) != endpoint {
@@ -96,12 +98,11 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
         // A runtime that is slow to answer is busy, and gets that much more rest.
         let earned = Duration::from_nanos(((clock::now() - before_ns) * 10).unsigned_abs());
         let least = if poller.client.is_some() { STARTING_INTERVAL } else { 2 * STARTING_INTERVAL };
-        tokio::time::sleep(budget.rest(earned.clamp(least, SETTLED_INTERVAL), SETTLED_INTERVAL))
-            .await;
+        beat.rest(budget.rest(earned.clamp(least, SETTLED_INTERVAL), SETTLED_INTERVAL)).await;
         let is_young = node.kubelet.is_young();
         if !is_young || (is_told && poller.is_at_rest()) {
             tokio::select! {
-                () = tokio::time::sleep(SETTLED_INTERVAL) => {}
+                () = beat.rest(SETTLED_INTERVAL) => {}
                 () = changed(&mut nodes) => {}
                 () = changed(&mut acted), if is_young => {}
                 () = changed(&mut claims), if is_young => {}

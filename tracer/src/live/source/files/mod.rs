@@ -7,11 +7,13 @@ mod writers;
 use std::time::Duration;
 
 use events::Source;
-use tokio::{io::Interest, sync::watch};
+use tokio::{io::Interest, sync::watch, time::Instant};
 
 use self::{states::States, writers::Writers};
 use super::{
-    Observer, Sink, Wiring, changed,
+    Observer, Sink, Wiring,
+    beat::Beat,
+    changed,
     discovery::{self, ContextWatch},
     kernel::Exited,
     wake::Wake,
@@ -41,6 +43,7 @@ async fn run(
     let (mut states, mut budget) = (States::default(), super::budget::Budget::of_safety_net());
     let mut writers = Writers::new(exited);
     let written = Wake::on(writers.group(), Interest::READABLE);
+    let mut beat = Beat::of_this_runtime();
     loop {
         let node = discovery::current(&mut nodes, &sink).await;
         sink.status(Ok(()));
@@ -48,11 +51,13 @@ async fn run(
         let mut paths = states.scan(&sink, &node, cni_dir.borrow_and_update().clone());
         paths.extend(node.settings.static_pod_path.clone());
         writers.follow(&sink, &node.root, paths);
-        tokio::time::sleep(PAUSE).await;
+        let earliest = Instant::now() + PAUSE;
         tokio::select! {
-            () = discovery::rest(&mut nodes, &node, budget.rest(INTERVAL, 3 * INTERVAL)) => {}
+            () = beat.rest(node.interval(budget.rest(INTERVAL, 3 * INTERVAL))) => continue,
+            () = changed(&mut nodes) => {}
             () = changed(&mut cni_dir) => {}
             () = written.wait() => {}
         }
+        tokio::time::sleep_until(earliest).await;
     }
 }

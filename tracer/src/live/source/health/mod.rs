@@ -15,6 +15,7 @@ use self::poller::Poller;
 use super::{
     Observer, Sink, Wiring,
     attention::Attention,
+    beat::Beat,
     changed, clock,
     discovery::{ContextWatch, KubeletContext, NO_KUBELET},
 };
@@ -95,7 +96,7 @@ async fn run(
     attention: Attention,
 ) {
     let mut pollers = Pollers { sink: Rc::new(sink), attention, running: BTreeMap::new() };
-    let began_ns = clock::now();
+    let (began_ns, mut beat) = (clock::now(), Beat::of_this_runtime());
     loop {
         let node = nodes.borrow_and_update().clone();
         let started_ns = node
@@ -147,7 +148,7 @@ async fn run(
             () = changed(&mut nodes) => {}
             () = changed(&mut endpoints) => {}
             () = changed(&mut listens) => {}
-            () = tokio::time::sleep(reload), if has_kubeconfig => {}
+            () = beat.rest(reload), if has_kubeconfig => {}
         }
     }
 }

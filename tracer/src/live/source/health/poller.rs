@@ -13,6 +13,7 @@ use crate::{
     live::source::{
         Sink,
         attention::{Attention, Late},
+        beat::{self, Beat},
         changed, clock,
     },
     net::{
@@ -65,6 +66,7 @@ impl Poller {
         let (mut good_ns, mut has_failed) = (clock::now(), false);
         let mut current = target.borrow_and_update().clone();
         let mut pace = Pace::new(clock::now(), current.started_ns.is_some());
+        let mut beat = Beat::of_this_runtime();
         loop {
             let (sent_ns, cpu_before) = (clock::now(), clock::thread_cpu());
             let answer = self.poll().await;
@@ -104,8 +106,14 @@ impl Poller {
                     .for_each(|port| attention.claim(Late::Port(port)));
             }
             let pause = pace.pause(now_ns, sample, jitter());
+            // A remote server's pause is a promise, and is not rounded.
+            let due_ns = if is_local {
+                beat::after(now_ns, Duration::from_nanos(pause.unsigned_abs()))
+            } else {
+                now_ns + pause
+            };
             tokio::select! {
-                () = tokio::time::sleep(Duration::from_nanos(pause as u64)) => {}
+                () = beat.until(due_ns) => {}
                 () = changed(&mut target), if is_local => {}
             }
             let next = target.borrow_and_update();

@@ -9,7 +9,9 @@ use tokio::sync::mpsc;
 
 use self::lookups::Lookups;
 use super::{
-    Observer, Sink, Wiring, clock,
+    Observer, Sink, Wiring,
+    beat::Beat,
+    clock,
     discovery::{self, ContextWatch, KubeletContext},
     holders, mounts,
 };
@@ -73,12 +75,13 @@ impl Observer for InquirySource {
 async fn run(sink: Sink, mut nodes: ContextWatch, questions: &mut mpsc::Receiver<Question>) {
     let mut answered: Vec<(Question, Nanos)> = Vec::new();
     let mut lookups = Lookups::default();
+    let mut beat = Beat::of_this_runtime();
     loop {
         let node = discovery::current(&mut nodes, &sink).await;
         sink.status(node.enter_network());
         let question = tokio::select! {
             Some(question) = questions.recv() => question,
-            () = tokio::time::sleep(LOOKUP_INTERVAL), if lookups.any_open() => Question::Lookup,
+            () = beat.rest(LOOKUP_INTERVAL), if lookups.any_open() => Question::Lookup,
             () = super::changed(&mut nodes) => continue,
         };
         let now_ns = clock::now();

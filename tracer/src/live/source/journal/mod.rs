@@ -17,6 +17,7 @@ use events::{Event, Kind, Nanos, Party, SECOND, Source};
 use super::{
     Observer, Sink, Wiring,
     attention::{Attention, Late},
+    beat::Beat,
     cgroup, clock, discovery,
     journalctl::{Entry, Journal, unit_matches},
     secrets,
@@ -251,8 +252,9 @@ impl Follower {
         let (query, mut changes) = (journal.query(&arguments)?, self.wiring.attention.changes());
         let this = RefCell::new(self);
         let until_outdated = async {
+            let mut beat = Beat::of_this_runtime();
             while this.borrow_mut().is_current() {
-                let _ = tokio::time::timeout(RETRY, changes.changed()).await;
+                beat.rest_until(changes.changed(), RETRY).await;
                 this.borrow_mut().read_cloud_init_output();
             }
         };

@@ -25,7 +25,15 @@ use tracer_ebpf::{CommandHead, kind};
 use zerocopy::FromBytes;
 
 use self::{commands::Commands, maps::Maps, preflight::Error, processes::Processes};
-use super::{Sink, clock, discovery::ContextWatch, roster::Roster, targets::Targets, wake::Wake};
+use super::{
+    Sink,
+    beat::{self, Beat},
+    clock,
+    discovery::ContextWatch,
+    roster::Roster,
+    targets::Targets,
+    wake::Wake,
+};
 
 pub use self::{loader::Attached, maps::Exited};
 
@@ -134,11 +142,10 @@ impl Reader {
     pub async fn run(mut self, mut node: ContextWatch) {
         let ring = Wake::on(Some(&self.maps.ring), Interest::READABLE);
         let hostname = Wake::on(File::open("/proc/sys/kernel/hostname").ok(), Interest::PRIORITY);
-        let mut timer = tokio::time::interval(DRAIN_INTERVAL);
-        timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let (mut beat, mut due_ns) = (Beat::of_this_runtime(), clock::now());
         loop {
             tokio::select! {
-                _ = timer.tick() => {}
+                () = beat.until(due_ns) => due_ns = beat::after(clock::now(), DRAIN_INTERVAL),
                 () = ring.wait() => {}
                 () = hostname.wait() => self.processes.hostnames.signalled(clock::now()),
                 () = super::changed(&mut node) => self.favour_manifests(&node),
@@ -191,7 +198,7 @@ impl Reader {
         if let Ok(mut messages) = self.diagnostics.0.lock() {
             messages.drain(..).for_each(|message| self.sink.emit(Kind::Diagnostic { message }));
         }
-        if now_ns - self.scanned_ns >= SECOND {
+        if now_ns / SECOND > self.scanned_ns / SECOND {
             self.scanned_ns = now_ns;
             let events = self.long_calls(now_ns);
             self.sink.send_all(events);

@@ -11,7 +11,7 @@ use decode::{
 use events::{Nanos, START_WINDOW};
 
 use super::Reader;
-use crate::live::source::{clock, discovery::Kubelet, journal::past_runs, tail::Tail};
+use crate::live::source::{beat::Beat, clock, discovery::Kubelet, journal::past_runs, tail::Tail};
 
 /// Lines carry their own times, so this delays only the live view.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -78,13 +78,13 @@ pub async fn follow(
         let _ = read_back(&reader, (&root, &path), &kubelet, &mut tail);
     }
     drop(pending);
+    let mut beat = Beat::of_this_runtime();
     loop {
         let now = clock::anchor();
         let read = tail.lines(&root, &path, |line| reader.line(line, now.boot_ns, now.unix_ns));
         reader
             .sink
             .status(read.map_err(|error| format!("cannot read {}: {error}", path.display())));
-        tokio::time::sleep(if kubelet.is_starting() { POLL_INTERVAL } else { SETTLED_INTERVAL })
-            .await;
+        beat.rest(if kubelet.is_starting() { POLL_INTERVAL } else { SETTLED_INTERVAL }).await;
     }
 }

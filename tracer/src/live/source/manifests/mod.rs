@@ -9,12 +9,14 @@ use std::{sync::Arc, time::Duration};
 
 use decode::{files::Root, manifest::PodEndpoint};
 use events::Source;
-use tokio::{io::Interest, time::Instant};
+use tokio::io::Interest;
 
 use self::watch::Watch;
 use super::{
     Observer, Sink, Wiring,
+    beat::{self, Beat},
     budget::Budget,
+    clock,
     discovery::{ContextWatch, NO_KUBELET},
     wake::Wake,
 };
@@ -42,6 +44,7 @@ async fn run(
 ) {
     let mut watch: Option<Watch> = None;
     let mut budget = Budget::of_safety_net();
+    let mut beat = Beat::of_this_runtime();
     loop {
         let node = nodes.borrow_and_update().clone();
         let root = node.as_ref().map_or_else(Arc::<Root>::default, |node| node.root.clone());
@@ -68,7 +71,7 @@ async fn run(
             Interest::PRIORITY,
         );
         watch.rescan(&sink);
-        let mut due = Instant::now() + RESCAN_INTERVAL;
+        let mut due_ns = beat::after(clock::now(), RESCAN_INTERVAL);
         loop {
             endpoints.send_if_modified(|published| {
                 let current = watch.endpoints();
@@ -86,10 +89,10 @@ async fn run(
                     watch.rescan(&sink);
                     tokio::time::sleep(5 * BATCH_INTERVAL).await;
                 }
-                () = tokio::time::sleep_until(due) => {
+                () = beat.until(due_ns) => {
                     watch.read_events(&sink);
                     watch.rescan(&sink);
-                    due = Instant::now() + budget.rest(RESCAN_INTERVAL, 5 * RESCAN_INTERVAL);
+                    due_ns = beat::after(clock::now(), budget.rest(RESCAN_INTERVAL, 5 * RESCAN_INTERVAL));
                 }
             }
         }

@@ -10,7 +10,9 @@ use decode::files::Root;
 use events::{Kind, Nanos, Party, Resource, SECOND, Source, Stall};
 
 use self::{counters::Counters, supplies::Supplies, users::Users};
-use super::{Observer, Sink, Wiring, changed, clock, discovery, procfs};
+use super::{
+    Observer, Sink, Wiring, beat::Beat, budget::Budget, changed, clock, discovery, procfs,
+};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const SETTLED_INTERVAL: Duration = Duration::from_secs(10);
@@ -18,7 +20,7 @@ const SETTLED_INTERVAL: Duration = Duration::from_secs(10);
 const NOTABLE_PERCENT: Nanos = 15;
 /// At most one part in this many of a CPU goes to finding out who uses a resource.
 const SHARE: Nanos = 200;
-const MAX_USER_PAUSE: Nanos = 20 * SECOND;
+const MAX_USER_PAUSE: Duration = Duration::from_secs(20);
 /// Space and pids run out slowly.
 const SUPPLY_INTERVAL: Nanos = 5 * SECOND;
 
@@ -38,6 +40,7 @@ impl Observer for PressureSource {
         sink.status(Ok(()));
         let (mut gauge, mut supplies, mut supplies_due_ns) =
             (Gauge::default(), Supplies::default(), 0);
+        let mut beat = Beat::of_this_runtime();
         loop {
             let context = wiring.contexts.borrow_and_update().clone();
             let root = discovery::root(&wiring.contexts);
@@ -63,11 +66,8 @@ impl Observer for PressureSource {
                     &cgroups,
                 );
             }
-            let _ = tokio::time::timeout(
-                if is_starting { INTERVAL } else { SETTLED_INTERVAL },
-                changed(&mut wiring.contexts),
-            )
-            .await;
+            let interval = if is_starting { INTERVAL } else { SETTLED_INTERVAL };
+            beat.rest_until(changed(&mut wiring.contexts), interval).await;
         }
     }
 }
@@ -109,12 +109,12 @@ impl Gauge {
     fn name_users(&mut self, stall: &mut Stall, short: &[Resource], now_ns: Nanos) {
         stall.device = short.contains(&Resource::Io).then(|| self.users.busiest_disk()).flatten();
         if now_ns >= self.users_due_ns {
-            let cpu_ns = clock::thread_cpu();
+            let mut budget = Budget::one_part_in(SHARE);
             stall.users =
                 short.iter().flat_map(|resource| self.users.of(*resource, now_ns)).collect();
             // A share needs two looks, so the second comes soon whatever it costs.
-            let most_ns = if self.users_due_ns == 0 { 0 } else { MAX_USER_PAUSE };
-            self.users_due_ns = now_ns + ((clock::thread_cpu() - cpu_ns) * SHARE).min(most_ns);
+            let most = if self.users_due_ns == 0 { Duration::ZERO } else { MAX_USER_PAUSE };
+            self.users_due_ns = now_ns + budget.rest(Duration::ZERO, most).as_nanos() as Nanos;
         }
     }
 }

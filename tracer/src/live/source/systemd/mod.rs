@@ -22,6 +22,7 @@ use self::{
 use super::{
     Observer, Sink, Wiring,
     attention::Late,
+    beat::Beat,
     changed, clock,
     discovery::{ContextWatch, KubeletContext},
     procfs,
@@ -75,6 +76,7 @@ async fn run(sink: Sink, wiring: Wiring) {
         jobs: Jobs::default(),
         has_read_launchers: false,
     };
+    let mut beat = Beat::of_this_runtime();
     loop {
         let node = nodes.borrow_and_update().clone();
         let root = node.as_ref().map(|node| node.root.clone()).unwrap_or_default();
@@ -89,13 +91,11 @@ async fn run(sink: Sink, wiring: Wiring) {
                 nodes.borrow().as_ref().is_some_and(|node| procfs::comm(node.kubelet.pid).is_ok())
                     && !attention.current().contains(&Late::Runtime)
             };
-            while tokio::time::timeout(2 * INTERVAL, changed(&mut nodes)).await.is_err()
-                && is_calm(&nodes)
-            {}
+            while !beat.rest_until(changed(&mut nodes), 2 * INTERVAL).await && is_calm(&nodes) {}
             // Each kubelet costs a survey, however fast they come.
             tokio::time::sleep(INTERVAL / 10).await;
         } else {
-            let _ = tokio::time::timeout(INTERVAL, changed(&mut nodes)).await;
+            beat.rest_until(changed(&mut nodes), INTERVAL).await;
         }
     }
 }

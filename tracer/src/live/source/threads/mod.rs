@@ -14,6 +14,7 @@ use self::obstacles::Sockets;
 use super::{
     Observer, Sink, Wiring,
     attention::{Attention, Late},
+    beat::Beat,
     budget::Budget,
     cgroup, changed, clock, discovery, holders, procfs,
 };
@@ -62,6 +63,7 @@ impl Observer for ThreadSource {
             followed: BTreeSet::new(),
         };
         let (mut looked_ns, mut budget) = (clock::now(), Budget::one_part_in(SHARE));
+        let mut beat = Beat::of_this_runtime();
         loop {
             if sampler.attention.current().is_empty() && sampler.tallies.is_empty() {
                 changed(&mut changes).await;
@@ -74,7 +76,7 @@ impl Observer for ThreadSource {
                 &discovery::root(&wiring.contexts),
                 Span::new(std::mem::replace(&mut looked_ns, now_ns), now_ns),
             );
-            tokio::time::sleep(budget.rest(INTERVAL, 4 * INTERVAL)).await;
+            beat.rest(budget.rest(INTERVAL, 4 * INTERVAL)).await;
         }
     }
 }

@@ -1,0 +1,104 @@
+//! Timers that fall due together. Waking an idle CPU costs more than most looks do, so the sources
+//! end their rests at the same instants, and share one wake-up.
+
+use std::time::Duration;
+
+use events::{Nanos, SECOND};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+    timerfd_settime,
+};
+use tokio::io::Interest;
+
+use super::{clock, wake::Wake};
+
+/// Each divides the one before.
+const GRIDS: [Nanos; 3] = [SECOND, SECOND / 4, FINEST];
+const FINEST: Nanos = SECOND / 32;
+
+/// The beat nearest to the end of a rest, on the coarsest grid that suits its length.
+pub fn after(now_ns: Nanos, rest: Duration) -> Nanos {
+    let rest_ns = Nanos::try_from(rest.as_nanos()).unwrap_or(Nanos::MAX).min(events::TIME_LIMIT);
+    if rest_ns < FINEST / 2 {
+        return now_ns + rest_ns;
+    }
+    let suits = |grid: &Nanos| rest_ns % grid == 0 || 4 * grid <= rest_ns;
+    let grid = GRIDS.into_iter().find(suits).unwrap_or(FINEST);
+    (now_ns + rest_ns + grid / 2) / grid * grid
+}
+
+/// A timer of the kernel's own. tokio's wakes its thread twice for any rest of over 64 ms.
+pub struct Beat(Wake);
+
+impl Beat {
+    /// It belongs to the runtime that it is made in.
+    pub fn of_this_runtime() -> Self {
+        let timer = timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC);
+        Self(Wake::owning(timer.ok(), Interest::READABLE))
+    }
+
+    pub async fn rest(&mut self, rest: Duration) {
+        self.until(after(clock::now(), rest)).await;
+    }
+
+    pub async fn until(&mut self, due_ns: Nanos) {
+        let once = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value: Timespec { tv_sec: due_ns / SECOND, tv_nsec: due_ns % SECOND },
+        };
+        let left_ns = due_ns - clock::now();
+        let arm = |timer| timerfd_settime(timer, TimerfdTimerFlags::ABSTIME, &once).is_ok();
+        // Even a rest that is over gives the runtime a turn.
+        if left_ns <= 0 || !self.0.descriptor().is_some_and(arm) {
+            return tokio::time::sleep(Duration::from_nanos(left_ns.max(0).unsigned_abs())).await;
+        }
+        // A rest that was broken off can have left a wake-up behind.
+        while clock::now() < due_ns {
+            self.0.wait().await;
+        }
+    }
+
+    /// Rests until `event`, at the most. Says whether that came.
+    pub async fn rest_until(&mut self, event: impl Future, most: Duration) -> bool {
+        tokio::select! {
+            biased;
+            _ = event => true,
+            () = self.rest(most) => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use events::MILLISECOND;
+
+    use super::*;
+
+    #[test]
+    fn rests_that_begin_apart_end_together() {
+        let end = |now_ms, rest_ms| after(now_ms * MILLISECOND, Duration::from_millis(rest_ms));
+        assert_eq!([end(3, 2000), end(1040, 1000), end(1752, 250), end(1970, 30)], [2 * SECOND; 4]);
+    }
+
+    #[test]
+    fn a_fast_poll_comes_within_50_ms_and_no_rest_is_skipped() {
+        for now_ns in (0..SECOND).step_by(999_983) {
+            let left = |rest_ms| after(now_ns, Duration::from_millis(rest_ms)) - now_ns;
+            assert!(
+                left(30) < 47 * MILLISECOND
+                    && [1, 16, 30, 250, 1000].map(left).iter().all(|it| *it > 0)
+            );
+            assert!((left(700) - 700 * MILLISECOND).abs() <= FINEST / 2);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_rest_that_was_broken_off_does_not_cut_the_next_one_short() {
+        let mut beat = Beat::of_this_runtime();
+        beat.rest_until(tokio::task::yield_now(), Duration::from_millis(5)).await;
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        let due_ns = clock::now() + 20 * MILLISECOND;
+        beat.until(due_ns).await;
+        assert!(clock::now() >= due_ns);
+    }
+}
