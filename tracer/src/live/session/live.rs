@@ -20,11 +20,15 @@ const KEPT_HEAD: usize = 50_000;
 const FIRST_LOCAL_ID: EventId = 1 << 52;
 
 #[derive(Clone, Default)]
-pub struct Inbox(Arc<Mutex<Vec<Event>>>);
+pub struct Inbox {
+    waiting: Arc<Mutex<Vec<Event>>>,
+    /// Its events are shown as they come.
+    pub is_watched: bool,
+}
 
 impl Inbox {
     pub fn deliver(&self, events: Vec<Event>) {
-        let mut waiting = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         const CHECK_EVERY: usize = 4096;
         let before = waiting.len();
         waiting.extend(events);
@@ -35,7 +39,7 @@ impl Inbox {
     }
 
     fn take(&self) -> Vec<Event> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.waiting.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
@@ -50,7 +54,7 @@ pub struct Live {
 impl Live {
     pub fn open(&mut self, header: &Header) -> Inbox {
         self.trace.header = header.clone();
-        self.inbox.clone()
+        Inbox { is_watched: !self.skips_polling, ..self.inbox.clone() }
     }
 
     /// Takes in what has arrived, showing each event to `each`. Says whether there was any.

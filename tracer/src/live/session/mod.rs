@@ -190,6 +190,7 @@ impl Session {
         self.sources.stop();
         // It fails only if the recorder has ended already.
         let _ = self.sources.outlet.sender.send(Message::Finish { reason: reason.to_owned() });
+        self.recorder.thread().unpark();
         let summary = self.recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Finished { summary, attached: self.attached.ok() }
     }

@@ -4,24 +4,22 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
-    sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
-    time::{Duration, Instant},
+    sync::mpsc::{self, Receiver, SyncSender, TryRecvError},
+    time::Duration,
 };
 
 use anyhow::{Result, anyhow};
 use events::{
-    ClockAnchor, Event, Kind, Loss, MILLISECOND, Nanos, Source,
+    ClockAnchor, Event, Kind, Loss, MILLISECOND, Nanos, SECOND, Source,
     recording::{Header, Writer},
 };
 
 use super::{Summary, live::Inbox, output_file};
-use crate::live::source::{Backlog, Message, clock};
+use crate::live::source::{Backlog, Message, beat, clock};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
-/// A wake-up costs more than a few events do, so a trickle of them is let gather.
-const GATHERING: Duration = Duration::from_millis(100);
-/// More events than this in a row are no trickle.
-const TRICKLE: u64 = 200;
+/// How long events may wait when someone is watching them come.
+const WATCHED_INTERVAL: Duration = Duration::from_millis(125);
 /// A smaller shift between the clocks is slewing, or the noise of reading them.
 const CLOCK_STEP: Nanos = 10 * MILLISECOND;
 /// The highest of the kubelet's default eviction thresholds.
@@ -135,41 +133,37 @@ impl Recorder {
 
     /// Returns why the recording ended.
     fn record(&mut self, messages: &Receiver<Message>) -> io::Result<String> {
-        let mut next_sync = Instant::now() + SYNC_INTERVAL;
-        let (mut count_at_rest, mut waited) = (0, GATHERING);
+        let is_watched = self.inbox.as_ref().is_some_and(|inbox| inbox.is_watched);
+        let mut sync_ns = beat::after(clock::now(), SYNC_INTERVAL);
         loop {
-            let message = messages.try_recv().or_else(|_| {
-                let count = self.summary.events
-                    - std::mem::replace(&mut count_at_rest, self.summary.events);
-                if waited < GATHERING && (1..TRICKLE).contains(&count) {
-                    std::thread::sleep(GATHERING);
-                }
-                let began = Instant::now();
-                let message = messages.recv_timeout(next_sync.saturating_duration_since(began));
-                waited = began.elapsed();
-                message
-            });
-            match message {
+            let is_drained = match messages.try_recv() {
                 Ok(Message::Events(events)) => {
                     self.backlog.release(events.len());
                     self.accept(events)?;
+                    false
                 }
                 Ok(Message::Finish { reason }) => return Ok(reason),
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Ok("kstrace failed to start".to_owned());
-                }
-                Err(RecvTimeoutError::Timeout) => {}
-            }
-            let is_due = Instant::now() >= next_sync;
+                Err(TryRecvError::Disconnected) => return Ok("kstrace failed to start".to_owned()),
+                Err(TryRecvError::Empty) => true,
+            };
+            let now_ns = clock::now();
+            // What has gathered goes in first, unless there is no end to it.
+            let is_due = now_ns >= sync_ns + if is_drained { 0 } else { SECOND / 4 };
             if is_due {
-                next_sync = Instant::now() + SYNC_INTERVAL;
+                sync_ns = beat::after(now_ns, SYNC_INTERVAL);
                 self.check_clock()?;
                 self.file.as_mut().map_or(Ok(()), RecordingFile::sync)?;
             }
             match self.file.as_ref().and_then(RecordingFile::limit_reached) {
                 Some(reason) => return Ok(reason.to_owned()),
-                None if is_due => self.flushed_ns = clock::now(),
+                None if is_due => self.flushed_ns = now_ns,
                 None => {}
+            }
+            if is_drained {
+                let due_ns =
+                    if is_watched { beat::after(now_ns, WATCHED_INTERVAL) } else { sync_ns };
+                self.backlog
+                    .rest(Duration::from_nanos((due_ns - clock::now()).max(0).unsigned_abs()));
             }
         }
     }

@@ -3,10 +3,12 @@
 use std::{
     cell::{Cell, RefCell},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicUsize, Ordering},
         mpsc::{Sender, SyncSender},
     },
+    thread::{self, Thread},
+    time::Duration,
 };
 
 use events::{Basis, Event, Kind, KubeletId, Loss, Nanos, Source, SourceFault, scrub::Scrubber};
@@ -20,13 +22,30 @@ pub enum Message {
 
 /// How many events are on their way to the recorder.
 #[derive(Clone, Default)]
-pub struct Backlog(Arc<AtomicUsize>);
+pub struct Backlog {
+    events: Arc<AtomicUsize>,
+    recorder: Arc<OnceLock<Thread>>,
+}
 
 impl Backlog {
     const LIMIT: usize = 32_768;
+    /// A wake-up costs more than this many events do, so fewer wait for the recorder's own beat.
+    const TRICKLE: usize = 256;
 
     pub fn release(&self, events: usize) {
-        self.0.fetch_sub(events, Ordering::Relaxed);
+        self.events.fetch_sub(events, Ordering::Relaxed);
+    }
+
+    /// The recorder rests. A flood of events ends that early, as does an `unpark` of its thread.
+    pub fn rest(&self, most: Duration) {
+        // Before the first rest there was no thread to wake, so that one is left out.
+        if self.recorder.set(thread::current()).is_err() {
+            thread::park_timeout(most);
+        }
+    }
+
+    fn exceeds(&self, count: usize) -> bool {
+        self.events.load(Ordering::Relaxed) > count
     }
 }
 
@@ -97,9 +116,12 @@ impl Sink {
         }
         let count = events.len();
         if count > 0 {
-            self.outlet.backlog.0.fetch_add(count, Ordering::Relaxed);
+            let backlog = &self.outlet.backlog;
+            backlog.events.fetch_add(count, Ordering::Relaxed);
             if self.outlet.sender.send(Message::Events(events)).is_err() {
-                self.outlet.backlog.release(count);
+                backlog.release(count);
+            } else if backlog.exceeds(Backlog::TRICKLE) {
+                backlog.recorder.get().into_iter().for_each(Thread::unpark);
             }
         }
     }
@@ -112,7 +134,7 @@ impl Sink {
 
     /// A source that can flood should then leave its events where they are.
     pub fn is_congested(&self) -> bool {
-        self.outlet.backlog.0.load(Ordering::Relaxed) > Backlog::LIMIT
+        self.outlet.backlog.exceeds(Backlog::LIMIT)
     }
 
     pub fn lose(&self, cause: &str, count: u64, since_ns: Nanos) {
