@@ -24,6 +24,8 @@ pub const TARGET_OFFSET: usize = PATH_BYTES / 2;
 pub const ARGS_BYTES: usize = 16 << 10;
 pub const HOSTNAME_BYTES: usize = 72;
 pub const PREFIX_BYTES: usize = 64;
+/// After an `ANY_LISTEN`, there is no other for this long.
+pub const LISTEN_GAP_NS: u64 = 10_000_000;
 
 /// The first field of every record.
 pub mod kind {
@@ -47,6 +49,8 @@ pub mod kind {
     pub const CLOCK_SET: u16 = 16;
     pub const COMMAND: u16 = 17;
     pub const COMMAND_EXIT: u16 = 18;
+    /// Some process began to listen. Only its time counts.
+    pub const ANY_LISTEN: u16 = 19;
 }
 
 /// What a wanted name stands for.

@@ -200,12 +200,7 @@ fn send(call: &Call) {
     let data_len = unsafe { core::ptr::read_volatile(&raw const call.head.data_len) } as usize;
     let length = size_of::<CallHead>() + data_len.min(PATH_BYTES);
     let passes_mark = waiting < WAKE_MARK && waiting + length as u64 + WAKE_BAND >= WAKE_MARK;
-    // A listen starts the timing of a health endpoint, so it cannot wait for the timer.
-    let wake = if passes_mark || call.head.kind == kind::LISTEN {
-        BPF_RB_FORCE_WAKEUP
-    } else {
-        BPF_RB_NO_WAKEUP
-    };
+    let wake = if passes_mark { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     let head =
         core::ptr::from_ref(call).cast::<u8>().wrapping_add(core::mem::offset_of!(Call, head));
     // SAFETY: `data` follows `head` without padding, and `length` covers no more than the two.

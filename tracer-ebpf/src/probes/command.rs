@@ -1,16 +1,18 @@
-//! The execs and exits of all other processes, which tell what a slow unit was running.
+//! What all other processes do: their execs and exits, which tell what a slow unit was running, and their listens.
 
 use aya_ebpf::{
-    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP},
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
     helpers::{
         bpf_ktime_get_boot_ns,
         generated::{bpf_get_current_comm, bpf_probe_read_kernel_str, bpf_probe_read_user},
     },
 };
-use tracer_ebpf::{CGROUP_BYTES, COMMAND_BYTES, CommandHead, RING_BYTES, kind, quality};
+use tracer_ebpf::{
+    CGROUP_BYTES, COMMAND_BYTES, CommandHead, LISTEN_GAP_NS, RING_BYTES, kind, quality,
+};
 
 use crate::{
-    maps::{COMMANDS, EVENTS},
+    maps::{COMMANDS, EVENTS, LAST_LISTEN},
     task::{self, Kernel, offset},
 };
 
@@ -35,7 +37,9 @@ fn report<const N: usize>(kind: u16, pid: u32, complete: impl FnOnce(&mut Record
     // SAFETY: the helper takes no argument.
     record.head.at_ns = unsafe { bpf_ktime_get_boot_ns() };
     complete(record);
-    entry.submit(BPF_RB_NO_WAKEUP.into());
+    // A listen starts the timing of a health endpoint, so it cannot wait for the timer.
+    let wake = if kind == kind::ANY_LISTEN { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    entry.submit(wake.into());
 }
 
 #[inline(always)]
@@ -78,4 +82,19 @@ pub fn ended(pid: u32) {
             record.head.exit_status = task::exit_status()
         });
     }
+}
+
+/// The gap bounds what a process that listens in a loop can cost.
+#[inline(always)]
+pub fn listened() {
+    let Some(last_ns) = LAST_LISTEN.get_ptr_mut(0) else { return };
+    // SAFETY: the helper takes no argument. The slot is never freed, and a race on it only costs a record.
+    unsafe {
+        let now_ns = bpf_ktime_get_boot_ns();
+        if now_ns < last_ns.read_volatile() + LISTEN_GAP_NS {
+            return;
+        }
+        last_ns.write_volatile(now_ns);
+    }
+    report::<0>(kind::ANY_LISTEN, 0, |_| {});
 }

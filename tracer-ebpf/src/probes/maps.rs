@@ -54,6 +54,10 @@ pub fn untraced_slot(host_pid: u32) -> Option<(*mut u64, u64)> {
 #[map]
 pub static BLANK_CALL: Array<Call> = Array::with_max_entries(1, 0);
 
+/// When a listen was last reported.
+#[map]
+pub static LAST_LISTEN: Array<u64> = Array::with_max_entries(1, 0);
+
 #[map]
 pub static SETTINGS: Array<Settings> = Array::with_max_entries(1, 0);
 

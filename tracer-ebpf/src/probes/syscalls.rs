@@ -1,4 +1,4 @@
-//! One entry program for each shape of arguments, and one exit program for them all.
+//! One entry program for each shape of arguments, and one exit program for nearly all.
 
 use aya_ebpf::{
     EbpfContext,
@@ -8,7 +8,7 @@ use aya_ebpf::{
 };
 use tracer_ebpf::kind;
 
-use crate::{call, process};
+use crate::{call, command, process};
 
 const AT_FDCWD: u64 = -100_i64 as u64;
 const AT_SYMLINK_NOFOLLOW: u64 = 0x100;
@@ -60,6 +60,7 @@ programs! {
     enter_adjtimex(timex: 0) => adjust_clock(CLOCK_REALTIME, timex);
     enter_clock_adjtime(clock: 0, timex: 1) => adjust_clock(clock as u32, timex);
     exit_call(result: 0) => call::finish(result as i64);
+    exit_listen(result: 0) => { call::finish(result as i64); if result == 0 { command::listened() } };
     exit_sethostname(result: 0) => if result == 0 { process::report_actor(kind::HOSTNAME_SET) };
 }
 

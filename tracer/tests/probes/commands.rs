@@ -107,6 +107,25 @@ privileged! {
         assert!(!timeline.to_string().contains("CANARY"));
     }
 
+    fn a_closed_port_is_placed_by_the_listen_that_opens_it() {
+        let rig = Rig::new();
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let recorder = rig.record(&format!("--probe late=http://{}", socket.local_addr().unwrap()));
+        let answers = || events(&rig.so_far(), "probe_state").into_iter().cloned().collect::<Vec<_>>();
+        eventually("the refusal", || answers().len() == 1);
+        // Half way between two of its slow requests.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        let before = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        rustix::net::listen(&socket, 1).unwrap();
+        eventually("a connection", || rustix::net::accept(&socket).is_ok());
+        eventually("the next answer", || answers().len() > 1);
+        let unknown_ns = before.tv_sec * 1_000_000_000 + before.tv_nsec - answers()[1]["previous_ns"].as_i64().unwrap();
+        // Another listen on this machine can have caused a request just before.
+        assert!(unknown_ns < 250_000_000, "{:?}", answers());
+        recorder.stop();
+    }
+
     fn until_ends_the_recording_at_its_milestone_or_fails() {
         let rig = Rig::new();
         fs::write(rig.path("config"), "").unwrap();

@@ -35,7 +35,7 @@ vocabulary! {
         /// When the request that got this answer was sent.
         #[serde(default)]
         pub sent_ns: Option<Nanos>,
-        /// When the request before this one was sent: the change came after that.
+        /// The change came after this: the request before this one, or a listen while the port was closed.
         pub previous_ns: Option<Nanos>,
     }
 

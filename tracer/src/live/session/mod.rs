@@ -171,7 +171,7 @@ impl Session {
         const REASON: &str = "the start was over, and the probes were detached";
         if self.attached.is_ok() {
             self.attached = Err(REASON.to_owned());
-            self.sources.outlet.signs.runtime.send_replace(false);
+            self.sources.outlet.signs.set_probed(false);
             self.sources.sink(Source::Kernel).status(Err(REASON.to_owned()));
         }
     }

@@ -135,7 +135,7 @@ impl Sources {
         choices: &Choices,
         exited: Exited,
     ) -> io::Result<()> {
-        let Feeds { node, kubelets, listens, questions } = feeds;
+        let Feeds { node, kubelets, questions } = feeds;
 
         let (nodes, dir) = (found.subscribe(), choices.manifest_dir.clone());
         // First, or the rest would say that there is no kubelet, though one is running.
@@ -146,7 +146,6 @@ impl Sources {
         let wiring = Wiring {
             choices: choices.clone(),
             contexts: nodes,
-            listens,
             questions: Arc::new(questions.into()),
             exited,
             attention: Attention::new(choices.is_brief),

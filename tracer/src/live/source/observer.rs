@@ -9,7 +9,7 @@ use std::{
 };
 
 use decode::manifest::PodEndpoint;
-use events::{EndpointTarget, Nanos, Source};
+use events::{EndpointTarget, Source};
 use tokio::sync::watch;
 
 use super::{
@@ -33,7 +33,6 @@ pub struct Choices {
 pub struct Wiring {
     pub choices: Choices,
     pub contexts: ContextWatch,
-    pub listens: watch::Receiver<Option<Nanos>>,
     pub questions: Arc<tokio::sync::Mutex<tokio::sync::mpsc::Receiver<Question>>>,
     pub exited: Exited,
     pub attention: Attention,

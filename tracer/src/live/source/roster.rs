@@ -4,7 +4,7 @@
 use std::sync::mpsc;
 
 use decode::layout;
-use events::{Basis, Event, Kind, KubeletId, Nanos, Source};
+use events::{Basis, Event, Kind, KubeletId, Source};
 use tokio::sync::{mpsc as queue, watch};
 
 use super::{discovery::Kubelet, inquiry::Question};
@@ -16,15 +16,12 @@ const MAX_QUESTIONS: usize = 64;
 pub struct Feeds {
     pub node: KubeletId,
     pub kubelets: watch::Receiver<Option<Kubelet>>,
-    /// When its kubelet last began to listen on a port.
-    pub listens: watch::Receiver<Option<Nanos>>,
     pub questions: queue::Receiver<Question>,
 }
 
 struct Slot {
     is_alive: bool,
     current: watch::Sender<Option<Kubelet>>,
-    listened: watch::Sender<Option<Nanos>>,
     questions: queue::Sender<Question>,
 }
 
@@ -67,12 +64,11 @@ impl Roster {
 
     fn open(&mut self) -> usize {
         let (current, kubelets) = watch::channel(None);
-        let (listened, listens) = watch::channel(None);
         let (asker, questions) = queue::channel(MAX_QUESTIONS);
         let node = self.slots.len();
         // It fails only when the session is ending.
-        let _ = self.opened.send(Feeds { node: node as KubeletId, kubelets, listens, questions });
-        self.slots.push(Slot { is_alive: false, current, listened, questions: asker });
+        let _ = self.opened.send(Feeds { node: node as KubeletId, kubelets, questions });
+        self.slots.push(Slot { is_alive: false, current, questions: asker });
         node
     }
 
@@ -109,10 +105,6 @@ impl Roster {
     /// Has the node's settings read again.
     pub fn refresh(&self, node: KubeletId) {
         self.slots[usize::from(node)].current.send_modify(|_| {});
-    }
-
-    pub fn listened(&self, node: KubeletId, at_ns: Nanos) {
-        self.slots[usize::from(node)].listened.send_replace(Some(at_ns));
     }
 
     /// A question that finds the queue full repeats one that is in it.

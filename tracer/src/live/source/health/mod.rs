@@ -77,7 +77,6 @@ impl Observer for HealthSource {
             sink,
             wiring.contexts,
             wiring.pod_endpoints.subscribe(),
-            wiring.listens,
             wiring.choices.probes,
             !wiring.choices.no_api,
             wiring.attention,
@@ -90,7 +89,6 @@ async fn run(
     sink: Sink,
     mut nodes: ContextWatch,
     mut endpoints: watch::Receiver<Vec<PodEndpoint>>,
-    mut listens: watch::Receiver<Option<Nanos>>,
     custom: Vec<EndpointTarget>,
     uses_credentials: bool,
     attention: Attention,
@@ -128,12 +126,6 @@ async fn run(
             NO_KUBELET
         };
         let status = network.and(if targets.is_empty() { Err(idle.to_owned()) } else { Ok(()) });
-        let listened_ns = *listens.borrow_and_update();
-        for kubelet in
-            targets.iter_mut().filter(|target| target.probe.role == EndpointRole::Kubelet)
-        {
-            kubelet.started_ns = kubelet.started_ns.max(listened_ns);
-        }
         if !uses_credentials {
             for kubeconfig in targets.iter_mut().filter_map(|target| target.kubeconfig.as_mut()) {
                 (kubeconfig.identity, kubeconfig.token) = (None, None);
@@ -147,7 +139,6 @@ async fn run(
         tokio::select! {
             () = changed(&mut nodes) => {}
             () = changed(&mut endpoints) => {}
-            () = changed(&mut listens) => {}
             () = beat.rest(reload), if has_kubeconfig => {}
         }
     }

@@ -32,6 +32,7 @@ pub struct Poller {
     last: Option<EndpointState>,
     /// When `last` was seen, until it is recorded.
     unsent_ns: Option<Nanos>,
+    /// Until when the answer is known to have been `last`.
     previous_ns: Option<Nanos>,
     samples_us: Vec<u32>,
     flushed_ns: Nanos,
@@ -67,14 +68,16 @@ impl Poller {
         let mut current = target.borrow_and_update().clone();
         let mut pace = Pace::new(clock::now(), current.started_ns.is_some());
         let mut beat = Beat::of_this_runtime();
+        let mut listens = self.sink.signs().listens.subscribe();
         loop {
             let (sent_ns, cpu_before) = (clock::now(), clock::thread_cpu());
             let answer = self.poll().await;
             let good = answer == Answer::Ok;
-            // The probes say when the kubelet listens, which changes the target and so ends the pause.
-            let is_announced =
-                answer == Answer::Refused && current.probe.role == EndpointRole::Kubelet;
             let (now_ns, is_local) = (clock::now(), self.client.is_local());
+            // A closed port stays so until some process listens, which the probes see.
+            let is_announced = is_local
+                && answer == Answer::Refused
+                && listens.borrow_and_update().is_some_and(|seen| seen.are_over_by(sent_ns));
             let sample = Sample {
                 good,
                 is_local,
@@ -115,6 +118,10 @@ impl Poller {
             tokio::select! {
                 () = beat.until(due_ns) => {}
                 () = changed(&mut target), if is_local => {}
+                () = changed(&mut listens), if is_announced => {
+                    let first_ns = listens.borrow().and_then(|seen| seen.first_since(sent_ns));
+                    self.previous_ns = self.previous_ns.max(first_ns);
+                }
             }
             let next = target.borrow_and_update();
             if next.kubeconfig != current.kubeconfig {

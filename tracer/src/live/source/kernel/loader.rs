@@ -104,7 +104,8 @@ fn attach_syscalls(probes: &mut Ebpf, tracefs: &Path) -> Result<Vec<OwnedFd>, Er
     let exists =
         |syscall: &str| tracefs.join(format!("events/syscalls/sys_enter_{syscall}")).exists();
     for (syscall, enter) in SYSCALLS.iter().filter(|(syscall, _)| exists(syscall)) {
-        attach("exit_call", format!("sys_exit_{syscall}"))?;
+        let exit = if *syscall == "listen" { "exit_listen" } else { "exit_call" };
+        attach(exit, format!("sys_exit_{syscall}"))?;
         attach(enter, format!("sys_enter_{syscall}"))?;
     }
     for syscall in CLOCK_SYSCALLS.into_iter().filter(|syscall| exists(syscall)) {

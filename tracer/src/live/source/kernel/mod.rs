@@ -105,7 +105,7 @@ impl Probes {
                 .map_err(|error| Error::refused("the names to trace", &error))?;
         }
         sink.status(Ok(()));
-        sink.signs().runtime.send_replace(true);
+        sink.signs().set_probed(true);
         // After the names are set, so that no process falls between the two.
         for pid in targets.running().unwrap_or_default() {
             if maps.trace_process(pid).is_ok() {
@@ -176,6 +176,10 @@ impl Reader {
         {
             records += 1;
             events.extend(match CommandHead::read_from_prefix(&record) {
+                Ok((head, _)) if head.kind == kind::ANY_LISTEN => {
+                    self.sink.signs().listened(head.at_ns as Nanos);
+                    None
+                }
                 Ok((head, data)) if head.kind >= kind::COMMAND => {
                     self.commands.decode(&self.sink, &head, data)
                 }

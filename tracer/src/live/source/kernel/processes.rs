@@ -99,7 +99,6 @@ impl Processes {
                     self.roster.refresh(node);
                 }
             }
-            Kind::Listen(call) if call.port().is_some() => self.roster.listened(node, at_ns),
             other => Question::raised_by(other)
                 .into_iter()
                 .for_each(|question| self.roster.ask(node, question)),
