@@ -74,6 +74,19 @@ pub fn isolated(shell: &Shell) -> Cmd<'_> {
 
 /// Installs those of the Debian packages that are missing.
 pub fn install(shell: &Shell, packages: &[&str]) -> Result<()> {
+    install_with(shell, packages, &[])
+}
+
+/// From the backports, if apt has them: that QEMU does not lock up, and the older one cannot be
+/// installed beside any part of it.
+pub fn install_qemu(shell: &Shell, package: &str) -> Result<()> {
+    let from_backports = ["--target-release", "*-backports"];
+    let policy = cmd!(shell, "apt-cache {from_backports...} policy {package}");
+    let has_them = policy.quiet().ignore_stderr().read().is_ok();
+    install_with(shell, &[package], if has_them { &from_backports } else { &[] })
+}
+
+fn install_with(shell: &Shell, packages: &[&str], options: &[&str]) -> Result<()> {
     let installed = |package: &&str| {
         let query = cmd!(shell, "dpkg-query --show --showformat").args(["${Status}", package]);
         query.quiet().ignore_stderr().read().is_ok_and(|status| status.ends_with(" installed"))
@@ -87,7 +100,8 @@ pub fn install(shell: &Shell, packages: &[&str]) -> Result<()> {
     let apt = || as_root(shell, "env").args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
     // One unreachable third-party repository fails the update, though the rest is usable.
     apt().arg("update").ignore_status().run()?;
-    let install = apt().args(["install", "--yes", "--no-install-recommends"]).args(missing);
+    let install =
+        apt().args(["install", "--yes", "--no-install-recommends"]).args(options).args(missing);
     install.ignore_stdout().run().with_context(|| format!("cannot install {names}"))
 }
 

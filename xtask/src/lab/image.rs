@@ -24,7 +24,8 @@ pub fn built(shell: &Shell, name: &str, arguments: &[&str]) -> Result<PathBuf> {
 
 /// The directory that holds `root.img`, `vmlinuz` and `initrd`.
 pub fn root(shell: &Shell, kernel: &str) -> Result<PathBuf> {
-    host::install(shell, &["qemu-system-x86", "e2fsprogs"])?;
+    host::install_qemu(shell, "qemu-system-x86")?;
+    host::install(shell, &["e2fsprogs"])?;
     built(shell, "root", &[kernel])
 }
 

@@ -38,9 +38,10 @@ fn test(
     arch: Arch,
     kstrace: Option<PathBuf>,
 ) -> Result<()> {
-    host::install(
+    host::install(shell, &["cpio"])?;
+    host::install_qemu(
         shell,
-        &["cpio", if arch == Arch::Amd64 { "qemu-system-x86" } else { "qemu-system-arm" }],
+        if arch == Arch::Amd64 { "qemu-system-x86" } else { "qemu-system-arm" },
     )?;
     let flavour = if name.ends_with("-rt") { "rt" } else { "cloud" };
     let image = image::built(shell, "kernel", &[release, arch.name(), flavour])?;
