@@ -5,11 +5,7 @@ pub mod output_file;
 mod recorder;
 mod sources;
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, mpsc},
-    thread::JoinHandle,
-};
+use std::{path::PathBuf, sync::mpsc, thread::JoinHandle};
 
 use anyhow::{Context, Result};
 use events::{Kind, Loss, Nanos, Source, recording::Header};
@@ -102,7 +98,7 @@ impl Session {
             sender,
             backlog: backlog.clone(),
             began_ns: header.clock.boot_ns,
-            scrubber: Arc::default(),
+            scrubber: Default::default(),
             keeps_quotes: !options.no_quotes,
             signs: Default::default(),
         });

@@ -182,8 +182,8 @@ pub async fn run(
                 );
                 recorded = current;
                 if let Ok(node) = found {
-                    secrets::learn_process(&mut sink.scrubber(), kubelet.pid);
-                    secrets::learn_kubelet(&mut sink.scrubber(), &node.root, &settings);
+                    secrets::learn_process(&sink, kubelet.pid);
+                    secrets::learn_kubelet(&sink, node.root.clone(), settings.clone());
                     nodes.send_replace(Some(Arc::new(KubeletContext { settings, ..node })));
                     return Ok(());
                 }

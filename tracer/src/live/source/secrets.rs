@@ -1,6 +1,13 @@
-//! Tells the scrubber the exact values that a party may print.
+//! Tells the scrubber the exact values that a party may print. Every source needs the scrubber, and
+//! any read can hang, so nothing is read while it is held.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::Path,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 
 use decode::{
     files::Root,
@@ -8,17 +15,24 @@ use decode::{
     manifest::{self, Manifest},
 };
 use events::{Settings, scrub::Scrubber, text_of};
+use tokio::sync::Semaphore;
 
-pub fn learn_process(scrubber: &mut Scrubber, pid: u32) {
+use super::Sink;
+
+/// A kubelet whose files hang is hanging on them too, and must still be watched.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub fn learn_process(sink: &Sink, pid: u32) {
     let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let mut scrubber = sink.scrubber();
     text_of(&environment).split('\0').for_each(|entry| scrubber.learn_assignment(entry));
 }
 
 /// A file of `NAME=VALUE` lines, as systemd and shells read them.
-pub fn learn_file(scrubber: &mut Scrubber, root: &Root, file: &str) {
-    text_of(&root.read(file).unwrap_or_default())
-        .lines()
-        .for_each(|line| scrubber.learn_assignment(line));
+pub fn learn_file(sink: &Sink, root: &Root, file: &str) {
+    let content = root.read(file).unwrap_or_default();
+    let mut scrubber = sink.scrubber();
+    text_of(&content).lines().for_each(|line| scrubber.learn_assignment(line));
 }
 
 pub fn learn_manifest(scrubber: &mut Scrubber, manifest: &Manifest) {
@@ -26,13 +40,50 @@ pub fn learn_manifest(scrubber: &mut Scrubber, manifest: &Manifest) {
 }
 
 /// Its credentials and its static pods' environments, before any line of its log is read.
-pub fn learn_kubelet(scrubber: &mut Scrubber, root: &Root, settings: &Settings) {
-    for file in [&settings.kubeconfig, &settings.bootstrap_kubeconfig].into_iter().flatten() {
-        kubeconfig::credentials(root, file).iter().for_each(|secret| scrubber.learn_secret(secret));
-    }
-    let Some(dir) = &settings.static_pod_path else { return };
-    let names = root.find(dir).and_then(|dir| dir.list()).unwrap_or_default();
-    for file in names.iter().map(|name| Path::new(dir).join(name)).chain([dir.into()]) {
-        learn_manifest(scrubber, &manifest::parse("", &root.read(file).unwrap_or_default()));
+pub fn learn_kubelet(sink: &Sink, root: Arc<Root>, settings: Settings) {
+    let shared = sink.shared_scrubber();
+    within(PATIENCE, move || {
+        for file in [&settings.kubeconfig, &settings.bootstrap_kubeconfig].into_iter().flatten() {
+            for secret in kubeconfig::credentials(&root, file) {
+                shared.lock().learn_secret(&secret);
+            }
+        }
+        let Some(dir) = &settings.static_pod_path else { return };
+        let names = root.find(dir).and_then(|dir| dir.list()).unwrap_or_default();
+        for file in names.iter().map(|name| Path::new(dir).join(name)).chain([dir.into()]) {
+            let manifest = manifest::parse("", &root.read(file).unwrap_or_default());
+            learn_manifest(&mut shared.lock(), &manifest);
+        }
+    });
+}
+
+/// Waits for `read` no longer than that. It goes on in its own thread.
+fn within(patience: Duration, read: impl FnOnce() + Send + 'static) {
+    // A restart loop would otherwise leave one hung thread for each run.
+    static THREADS: Semaphore = Semaphore::const_new(32);
+    let Ok(permit) = THREADS.try_acquire() else { return };
+    let (running, ended) = mpsc::channel::<()>();
+    let _ = thread::Builder::new().name("secrets".to_owned()).spawn(move || {
+        read();
+        drop((permit, running));
+    });
+    let _ = ended.recv_timeout(patience);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_is_awaited_unless_it_hangs_and_then_it_still_counts() {
+        let (result, results) = mpsc::channel();
+        let prompt = result.clone();
+        within(Duration::MAX, move || prompt.send("prompt").unwrap());
+        assert_eq!(results.try_recv(), Ok("prompt"));
+
+        let (revive, hang) = mpsc::channel();
+        within(Duration::from_millis(1), move || result.send(hang.recv().unwrap()).unwrap());
+        revive.send("late").unwrap();
+        assert_eq!(results.recv(), Ok("late"));
     }
 }

@@ -49,6 +49,15 @@ impl Backlog {
     }
 }
 
+#[derive(Clone, Default)]
+pub struct SharedScrubber(Arc<Mutex<Scrubber>>);
+
+impl SharedScrubber {
+    pub fn lock(&self) -> MutexGuard<'_, Scrubber> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// What all the sinks of a session share.
 #[derive(Clone)]
 pub struct Outlet {
@@ -56,7 +65,7 @@ pub struct Outlet {
     pub backlog: Backlog,
     /// When the recording began.
     pub began_ns: Nanos,
-    pub scrubber: Arc<Mutex<Scrubber>>,
+    pub scrubber: SharedScrubber,
     pub keeps_quotes: bool,
     pub signs: Signs,
 }
@@ -82,7 +91,11 @@ impl Sink {
     }
 
     pub fn scrubber(&self) -> MutexGuard<'_, Scrubber> {
-        self.outlet.scrubber.lock().unwrap_or_else(PoisonError::into_inner)
+        self.outlet.scrubber.lock()
+    }
+
+    pub fn shared_scrubber(&self) -> SharedScrubber {
+        self.outlet.scrubber.clone()
     }
 
     /// When the recording began.
@@ -183,7 +196,7 @@ impl Sink {
                 sender,
                 backlog: Backlog::default(),
                 began_ns: clock::now(),
-                scrubber: Arc::default(),
+                scrubber: SharedScrubber::default(),
                 keeps_quotes: true,
                 signs: Signs::default(),
             },

@@ -94,15 +94,10 @@ impl Follower {
         if Runs::is_a_kubelets(&entry) && layout::UNITS.contains(&name) {
             return;
         }
-        let quote = {
-            let mut scrubber = self.sink.scrubber();
-            entry
-                .pid
-                .into_iter()
-                .filter(|_| !entry.is_systemds())
-                .for_each(|pid| secrets::learn_process(&mut scrubber, pid));
-            self.transcript.quote(&entry, &scrubber)
-        };
+        if let Some(pid) = entry.pid.filter(|_| !entry.is_systemds()) {
+            secrets::learn_process(&self.sink, pid);
+        }
+        let quote = self.transcript.quote(&entry, &self.sink.scrubber());
         quote.into_iter().for_each(|quote| {
             self.sink.send_dated(self.sink.event(entry.at_ns, Kind::Quote(Box::new(quote))))
         });
@@ -173,7 +168,7 @@ impl Follower {
         });
         if let Some(flags) = flags {
             let settings = config::discover(&Root::default(), "/", &flags);
-            secrets::learn_kubelet(&mut self.sink.scrubber(), &Root::default(), &settings);
+            secrets::learn_kubelet(&self.sink, Default::default(), settings.clone());
             // Again, now that the scrubber knows what they may have printed.
             runs = past_runs::read(journal, unit, self.sink.began_ns(), &self.sink).await?;
             if let Some(run) = runs.last_mut() {
@@ -227,7 +222,7 @@ impl Follower {
                 && self.followed.insert(unit.clone(), clock::now()).is_none()
             {
                 let pids = cgroup.iter().flat_map(|cgroup| cgroup::pids(&root, cgroup));
-                pids.for_each(|pid| secrets::learn_process(&mut self.sink.scrubber(), pid));
+                pids.for_each(|pid| secrets::learn_process(&self.sink, pid));
                 self.rebuild_dead_kubelet(&journal, &unit).await?;
                 self.catch_up(&journal, &unit, &unit_matches([&*unit])).await?;
             }

@@ -65,11 +65,10 @@ impl Running {
     }
 
     fn scrubbed(&self, sink: &Sink) -> Scrubbed {
-        let mut scrubber = sink.scrubber();
-        [self.head.pid, self.head.parent_pid]
-            .into_iter()
-            .for_each(|pid| secrets::learn_process(&mut scrubber, pid));
-        scrubber.scrub_command(self.text().split('\0'))
+        for pid in [self.head.pid, self.head.parent_pid] {
+            secrets::learn_process(sink, pid);
+        }
+        sink.scrubber().scrub_command(self.text().split('\0'))
     }
 
     fn event(&mut self, sink: &Sink, end: Option<&CommandHead>) -> Event {

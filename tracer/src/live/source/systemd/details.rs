@@ -71,7 +71,7 @@ impl Details {
             execution
                 .environment_files
                 .iter()
-                .for_each(|file| secrets::learn_file(&mut sink.scrubber(), root, file));
+                .for_each(|file| secrets::learn_file(sink, root, file));
             self.executions.insert(unit.name.clone(), (execution, state));
         }
         self.executions.get(&unit.name).map(|(execution, _)| execution)
