@@ -1,9 +1,17 @@
 //! The boot clock, and the wall clock's place on it.
 
-use std::{fs::Metadata, os::unix::fs::MetadataExt};
+use std::{
+    fs::Metadata,
+    os::unix::fs::MetadataExt,
+    sync::{Mutex, PoisonError},
+};
 
 use events::{ClockAnchor, MILLISECOND, Nanos, SECOND, TIME_LIMIT};
 use rustix::time::{ClockId, clock_gettime};
+
+use super::eras::Eras;
+
+static ERAS: Mutex<Eras> = Mutex::new(Eras::NONE);
 
 /// File times come from a clock that moves once a tick.
 pub const CTIME_GRAIN: Nanos = 20 * MILLISECOND;
@@ -26,6 +34,18 @@ pub fn thread_cpu() -> Nanos {
 }
 
 pub fn anchor() -> ClockAnchor {
+    with_eras(|_, now| now)
+}
+
+/// The clocks are read under the lock, so that the eras see them in order.
+fn with_eras<T>(then: impl FnOnce(&Eras, ClockAnchor) -> T) -> T {
+    let mut eras = ERAS.lock().unwrap_or_else(PoisonError::into_inner);
+    let now = read_all();
+    eras.see(now.boot_ns, now.unix_ns);
+    then(&eras, now)
+}
+
+fn read_all() -> ClockAnchor {
     // Being preempted between the reads would look like a step of the clock.
     let attempt = || {
         let (boot_ns, monotonic_ns, unix_ns) =
@@ -36,11 +56,11 @@ pub fn anchor() -> ClockAnchor {
     if first.0 < second.0 { first.1 } else { second.1 }
 }
 
-/// Where a past wall time falls on the boot clock. It is off by any step since then.
+/// Where a past wall time falls on the boot clock. It is off by any step between then and kstrace's start.
 pub fn from_wall(unix_ns: Nanos) -> Nanos {
-    let anchor = anchor();
-    let age = anchor.unix_ns.saturating_sub(unix_ns).clamp(0, TIME_LIMIT);
-    anchor.boot_ns - age
+    with_eras(|eras, now| {
+        eras.place(unix_ns).unwrap_or(now.boot_ns).clamp(now.boot_ns - TIME_LIMIT, now.boot_ns)
+    })
 }
 
 pub fn from_rfc_3339(text: &str) -> Option<Nanos> {

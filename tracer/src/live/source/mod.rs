@@ -9,6 +9,7 @@ mod cgroup;
 pub mod clock;
 pub mod cri;
 pub mod discovery;
+mod eras;
 pub mod files;
 pub mod health;
 mod holders;
