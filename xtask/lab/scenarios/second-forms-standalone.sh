@@ -60,10 +60,13 @@ systemctl stop kubelet
 kubelet_drop_in
 unit containerd.service.d/stay-down.conf '[Service]' Restart=no
 systemctl kill -s KILL --kill-whom=main containerd
+killed=$(now)
 record second-runtime-refuses
 restart_loop systemctl restart containerd
 stop_recording
-expect warnings runtime-not-ready kubelet-restart-loop
+expect warnings unit-failed runtime-not-ready kubelet-restart-loop
+expect finding unit-failed unit=containerd.service ongoing=false \
+  "lost=$(seconds_between "$killed" "$(unit_time containerd ActiveEnter)")"
 expect finding runtime-not-ready "socket=$RUNTIME_SOCKET" ongoing=false
 
 systemctl stop kubelet

@@ -39,6 +39,9 @@ vocabulary! {
         pub started_ns: Option<Nanos>,
         /// When that start succeeded, failed or was skipped.
         pub ended_ns: Option<Nanos>,
+        /// When it failed, if it had come up first.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub down_ns: Option<Nanos>,
         pub after: Vec<String>,
         pub requires: Vec<String>,
         /// It runs a script that names the kubelet, or is a known launcher of it.

@@ -40,7 +40,8 @@ fn judge<'a>(
         .rfind(|(_, unit)| unit.has_failed() || unit.failure.is_some())
         .or(tries.last().filter(|_| starts.len() > 2))?;
     let from_ns = starts.first().copied().unwrap_or(tries[0].0.at_ns);
-    let span = Span::new(from_ns, cured.map_or(timeline.end_ns, |(event, _)| event.at_ns));
+    let down_ns = tries[0].1.down_ns.unwrap_or(from_ns);
+    let span = Span::new(down_ns, cured.map_or(timeline.end_ns, |(event, _)| event.at_ns));
     // A kubelet that ran and exited is the restart loop's to report, and a failed requirement has its rule too.
     let is_own_exit = unit
         .failure
@@ -91,8 +92,8 @@ fn judge<'a>(
         leads: vec![Lead {
             party: Party::Unit(name.clone()),
             span: Span::new(
-                from_ns - LONG_WAIT,
-                span.end_ns.min(unit.ended_ns.unwrap_or(Nanos::MAX)),
+                down_ns - LONG_WAIT,
+                span.end_ns.min(unit.down_ns.or(unit.ended_ns).unwrap_or(Nanos::MAX)),
             ),
             focus: Focus::LastWords,
         }],

@@ -145,3 +145,23 @@ fn a_start_that_never_ended_is_never_without_a_finding() {
     script.0.complete = true;
     script.with_findings(|findings| assert_eq!(findings[0].id, "long-wait"));
 }
+
+#[test]
+fn a_runtime_that_was_up_is_down_from_its_failure_and_not_from_its_start() {
+    let runtime = |state: &str, started: i64, down: Option<i64>| {
+        Kind::Unit(Box::new(Unit {
+            name: "containerd.service".into(),
+            is_runtime: true,
+            state: state.into(),
+            started_ns: Some(started * SECOND),
+            ended_ns: Some((started + 1) * SECOND),
+            down_ns: down.map(|down| down * SECOND),
+            ..Unit::default()
+        }))
+    };
+    let script = Script::kubelet().add(100.0, runtime("failed", 2, Some(100)));
+    script.add(112.0, runtime("active", 111, None)).end(120.0).with_findings(|findings| {
+        let failed = findings.iter().find(|finding| finding.id == "unit-failed").unwrap();
+        assert_eq!((failed.lost_ns(), failed.ongoing), (Some(12 * SECOND), false));
+    });
+}

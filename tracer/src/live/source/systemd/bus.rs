@@ -227,6 +227,7 @@ impl Bus {
             has_job: matches!(job, Some(Variant::Structure(job)) if matches!(job.fields(), [Variant::U32(1..), ..])),
             started_ns,
             ended_ns: ended_ns.filter(|_| state != "activating"),
+            down_ns: at("ActiveExit").filter(|at_ns| state == "failed" && since_start(at_ns)),
             after: names(&["After"]),
             requires: names(&["Requires", "Requisite", "BindsTo"]),
             state,

@@ -180,20 +180,29 @@ impl UnitPoller {
         node: Option<&KubeletContext>,
         after: &[String],
     ) -> Result<bool, String> {
+        let units = || layout::RUNTIMES.iter().map(|(unit, ..)| *unit);
+        let ordered_before = units().find(|unit| after.iter().any(|name| name == unit));
         let name = match node {
-            Some(node) => layout::RUNTIMES
-                .iter()
-                .find(|(_, socket, _)| node.settings.runtime_endpoint.contains(socket)),
-            None => layout::RUNTIMES
-                .iter()
-                .find(|(unit, ..)| after.iter().any(|name| name == unit))
-                .or(layout::RUNTIMES.first()),
+            Some(node) => {
+                let by_socket = layout::RUNTIMES
+                    .iter()
+                    .find(|(_, socket, _)| node.settings.runtime_endpoint.contains(socket));
+                // With a socket of the site's own, the unit that was seen down is followed until it is up.
+                let is_down = |name: &&str| {
+                    self.units.get(*name).is_some_and(|(it, _)| it.has_failed() || it.has_job)
+                };
+                by_socket
+                    .map(|(unit, ..)| *unit)
+                    .or(ordered_before)
+                    .or(self.details.runtime.filter(is_down))
+            }
+            None => ordered_before.or(units().next()),
         };
-        let Some((name, ..)) = name else { return Ok(true) };
+        let Some(name) = name else { return Ok(true) };
         self.details.runtime = Some(name);
         let unit = self.read(bus, root, name).await?;
         if unit.has_job || unit.has_failed() {
-            self.walk(bus, root, (*name).to_owned()).await?;
+            self.walk(bus, root, name.to_owned()).await?;
         }
         Ok(!unit.is_activating())
     }
@@ -257,7 +266,8 @@ impl UnitPoller {
             return;
         }
         let stamp_ns = unit
-            .ended_ns
+            .down_ns
+            .or(unit.ended_ns)
             .or(unit.started_ns)
             .filter(|_| !unit.has_job || unit.state == "activating");
         let at_ns = stamp_ns
