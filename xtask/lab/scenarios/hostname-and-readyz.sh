@@ -29,7 +29,8 @@ record readyz-lost
 sleep 3
 systemctl kill -s STOP lab-etcd
 frozen=$(now)
-sleep 15
+# A settled endpoint is asked once a second, which must fit in the tolerance of 5%.
+sleep 25
 systemctl kill -s CONT lab-etcd
 thawed=$(now)
 reach "the API server is ready again" 60 api_ready

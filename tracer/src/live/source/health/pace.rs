@@ -12,8 +12,8 @@ const SETTLE: Nanos = 30 * SECOND;
 /// On a starved node, polling would slow the very start that it times. So each pause is at least
 /// this many times the CPU that a request costs, which on ordinary hardware never binds.
 const CPU_FACTOR: Nanos = 150;
-/// The same for an endpoint whose start is over, and the longest pause that it gets.
-const SETTLED_CPU_FACTOR: Nanos = 1000;
+/// The same for a closed port whose opening is announced, and the longest pause that it gets.
+const ANNOUNCED_CPU_FACTOR: Nanos = 1000;
 const SLOWEST: Nanos = 3 * SECOND;
 
 /// One request.
@@ -76,8 +76,11 @@ impl Pace {
             let base = (SLOW << self.failures.saturating_sub(1).min(4)).min(MAX_BACK_OFF);
             return base + (base as f64 * jitter / 4.0) as Nanos;
         }
-        if is_announced || self.fast_since.is_none_or(|since| now_ns - since >= FAST_LIMIT) {
-            return (cpu * SETTLED_CPU_FACTOR).clamp(SLOW, SLOWEST);
+        if is_announced {
+            return (cpu * ANNOUNCED_CPU_FACTOR).clamp(SLOW, SLOWEST);
+        }
+        if self.fast_since.is_none_or(|since| now_ns - since >= FAST_LIMIT) {
+            return SLOW;
         }
         // A server that is slow to answer is busy starting; asking without pause would delay it.
         let least = took.max(cpu * CPU_FACTOR);
@@ -128,7 +131,8 @@ mod tests {
         let (mut pace, costly) = (Pace::new(0, true), Sample { cpu: 4 * MILLISECOND, ..FAILED });
         assert_eq!([(); 2].map(|()| pace.pause(0, costly, 0.0)), [FAST, 600 * MILLISECOND]);
         pace.trust();
-        assert_eq!(pace.pause(0, Sample { good: true, ..costly }, 0.0), SLOWEST);
+        assert_eq!(pace.pause(0, Sample { good: true, ..costly }, 0.0), SLOW);
+        assert_eq!(pace.pause(0, Sample { is_announced: true, ..costly }, 0.0), SLOWEST);
     }
 
     #[test]
