@@ -35,8 +35,9 @@ restart_loop() {
 
 # run_as NAME PROGRAM ARGUMENT...: runs it under another name.
 run_as() {
-  ln -sf "$(command -v "$2")" "/run/$1"
-  (exec -a "$2" "/run/$1" "${@:3}")
+  mkdir -p /run/aliases
+  ln -sf "$(command -v "$2")" "/run/aliases/$1"
+  (exec -a "$2" "/run/aliases/$1" "${@:3}")
 }
 
 # hang_mount DIR SOURCE: mounts a FUSE filesystem that no server answers, until revive_mount.
