@@ -213,11 +213,10 @@ fn finding_has(finding: &Value, word: &str) -> bool {
 /// What holds of every recording.
 fn is_sound(timeline: &Value) -> Outcome {
     require(timeline["complete"] == true && timeline["loss"]["total"] == 0, &timeline["loss"])?;
-    // The kubelet has an iptables chain of that name.
-    require(
-        !timeline.to_string().replace("KUBE-KUBELET-CANARY", "").contains("CANARY"),
-        "a secret",
-    )?;
+    // The kubelet and kube-proxy have iptables chains of that name.
+    let all =
+        timeline.to_string().replace("KUBE-KUBELET-CANARY", "").replace("KUBE-PROXY-CANARY", "");
+    require(!all.contains("CANARY"), "a secret")?;
     let ids: BTreeSet<_> =
         list(timeline, "events").iter().map(|event| event["id"].as_u64()).collect();
     require(ids.len() == list(timeline, "events").len(), "a repeated event id")?;

@@ -131,6 +131,7 @@ fn assert_matches_released_schema(timeline: &Value) {
     // The released schema lists the milestones, and this one has been added since.
     for run in timeline["runs"].as_array_mut().unwrap() {
         run["milestones"].as_object_mut().unwrap().remove("schedulable");
+        run["inherited"].as_array_mut().unwrap().retain(|name| name != "schedulable");
     }
 
     for (list, fields) in
