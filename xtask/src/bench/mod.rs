@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: kstrace beside its peers, on this machine's kernel, in one run.
 
+mod cold_build;
 mod empty;
 mod full;
 mod load;
@@ -13,7 +14,7 @@ mod tracer;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
@@ -41,6 +42,7 @@ enum Part {
     Full,
     Pods,
     Logs,
+    ColdBuild,
 }
 
 /// The benchmark runs itself again, for its namespaces and as the process to trace.
@@ -83,7 +85,11 @@ pub fn run(shell: &Shell, options: Options) -> Result<()> {
             let again = host::isolated(shell)
                 .arg(std::env::current_exe()?)
                 .args(std::env::args_os().skip(1));
-            Ok(again.arg("isolated").arg(kstrace).arg(stand_in).quiet().run()?)
+            let measured = again.arg("isolated").arg(kstrace).arg(stand_in).quiet().run();
+            if options.only.is_empty() || options.only.contains(&Part::ColdBuild) {
+                cold_build::measure(shell)?;
+            }
+            Ok(measured?)
         }
     }
 }
@@ -105,9 +111,9 @@ fn measure(shell: &Shell, kstrace: PathBuf, stand_in: &Path, only: &[Part]) -> R
             Part::Full => full::measure(shell, bench, &mut table),
             Part::Pods => reading::many_pods(bench, &mut table),
             Part::Logs => logs::measure(bench, &mut table),
+            // It needs the network, so it runs outside the namespaces.
+            Part::ColdBuild => Ok(()),
         }?;
     }
-    let failed = table.print();
-    ensure!(failed == 0, "{failed} of the targets were missed");
-    Ok(())
+    table.finish()
 }

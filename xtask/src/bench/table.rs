@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use anyhow::{Result, ensure};
+
 /// Repeats of one measurement.
 #[derive(Clone, Default)]
 pub struct Samples(pub Vec<f64>);
@@ -52,13 +54,16 @@ impl Table {
         self.rows.push(row);
     }
 
-    /// Returns how many targets were missed.
-    pub fn print(self) -> usize {
-        println!(
-            "\n{}\n\n| measure | kstrace | target | holds |\n|---|---|---|---|\n{}",
-            self.peers.join("\n"),
-            self.rows.join("\n")
-        );
-        self.failed
+    /// Prints it, and fails if a target was missed.
+    pub fn finish(self) -> Result<()> {
+        if !self.rows.is_empty() {
+            println!(
+                "\n{}\n\n| measure | kstrace | target | holds |\n|---|---|---|---|\n{}",
+                self.peers.join("\n"),
+                self.rows.join("\n")
+            );
+        }
+        ensure!(self.failed == 0, "{} of the targets were missed", self.failed);
+        Ok(())
     }
 }
