@@ -36,7 +36,7 @@ expect finding static-pod-stuck pod=vault reason=CreateContainerConfigError
 # Two faults that are cured, with the log in JSON and in a file.
 reset_kubelet
 setup_kubelet --logging-format=json
-echo 'StandardError=append:/var/log/kubelet.json' >>/etc/systemd/system/kubelet.service
+printf '[Service]\nStandardError=append:/var/log/kubelet.json\n' >>/etc/systemd/system/kubelet.service
 systemctl daemon-reload
 mkdir "$MANIFESTS"
 with_volume tsdb /srv/late >"$MANIFESTS/tsdb.yaml"
