@@ -92,6 +92,14 @@ fn check_fails_a_start_that_never_finished_or_was_cut() {
 }
 
 #[test]
+fn a_pull_was_queued_even_if_a_starved_node_was_slow_to_begin_it() {
+    let report = stdout_of(kstrace(["report"]).arg(input("pulls-on-a-starved-node.kst")));
+    for ahead in ["one", "three"] {
+        assert!(report.contains(&format!("behind 127.0.0.1:5000/{ahead}:1")), "{report}");
+    }
+}
+
+#[test]
 fn a_recording_from_before_workloads_gives_what_its_events_allow() {
     let late = input("workload-late.kst");
     let verdict = export(&late)["verdict"].to_string();

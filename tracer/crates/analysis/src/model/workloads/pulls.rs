@@ -8,8 +8,10 @@ use crate::model::{PodStage, Timeline};
 
 /// The kubelet makes the container, or reports the failure, within this of a pull's end.
 const NEXT_STEP: Nanos = 5 * SECOND;
-/// A pull that begins within this of another's end was queued behind it.
-const HAND_OVER: Nanos = 250 * MILLISECOND;
+/// A pull that begins within this of another's end was queued behind it. A starved node needs most of it.
+const HAND_OVER: Nanos = SECOND;
+/// How far a runtime's log and its own records may differ on the time of one step.
+const SKEW: Nanos = 250 * MILLISECOND;
 
 pub struct ImagePull<'a> {
     pub image: &'a str,
@@ -123,14 +125,14 @@ pub fn build<'a>(timeline: &Timeline<'a>, workloads: &Workloads<'a>) -> Vec<Imag
         let Span { start_ns, end_ns } = pull.span;
         let could_want = |uid: &str| {
             let object = workloads.by_uid.get(uid).and_then(|index| workloads.pods[*index].object);
-            free_ns.get(uid).is_some_and(|at_ns| *at_ns <= start_ns + HAND_OVER)
+            free_ns.get(uid).is_some_and(|at_ns| *at_ns <= start_ns + SKEW)
                 && object.is_none_or(|it| {
                     it.containers
                         .iter()
                         .any(|container| is_same_image(pull.image, &container.image))
                 })
         };
-        let soon = steps[steps.partition_point(|it| it.at_ns < end_ns - HAND_OVER / 5)..]
+        let soon = steps[steps.partition_point(|it| it.at_ns < end_ns - SKEW / 5)..]
             .iter()
             .take_while(|it| it.at_ns <= end_ns + NEXT_STEP);
         let fits = |it: &&NextStep<'a>| {
