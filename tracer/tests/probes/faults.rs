@@ -101,6 +101,22 @@ privileged! {
         assert!(list(&timeline, "sources").iter().any(|source| source["name"] == "cri" && source["available"] == false));
     }
 
+    fn the_runtime_is_asked_once_more_when_the_recording_ends() {
+        let rig = Rig::new();
+        let runtime = UnixListener::bind(rig.path("cri.sock")).unwrap();
+        let (asked, questions) = std::sync::mpsc::channel();
+        // It hangs up at once, so each look is a connection, with a second's rest after it.
+        thread::spawn(move || runtime.incoming().try_for_each(|_| asked.send(())));
+        let recorder = rig.record("");
+        let mut child = rig.running("--container-runtime-endpoint=@/cri.sock --healthz-port=0 say up wait");
+        eventually("a look", || questions.try_recv().is_ok());
+        eventually("a rest", || questions.recv_timeout(Duration::from_millis(300)).is_err());
+        assert_eq!(recorder.stop()["complete"], true);
+        assert!(questions.try_recv().is_ok());
+        drop(child.stdin.take());
+        child.wait().unwrap();
+    }
+
     fn a_peer_that_only_says_continue_is_broken() {
         let rig = Rig::new();
         let url = endless("", b"HTTP/1.1 100 Continue\r\n\r\n".repeat(100), Duration::ZERO);

@@ -14,6 +14,7 @@ use crate::live::source::{
     self, Choices, Observer, Outlet, Pending, Sink, Wiring,
     api::ApiSource,
     attention::Attention,
+    closing::Closing,
     cri::CriSource,
     discovery::{self, KubeletContext},
     files::FileSource,
@@ -64,6 +65,7 @@ pub struct Sources {
     pub outlet: Outlet,
     /// How many looks into the past are under way.
     pub pending: Pending,
+    closing: Closing,
     stop: watch::Sender<()>,
     threads: Arc<Mutex<Vec<JoinHandle<()>>>>,
 }
@@ -98,6 +100,7 @@ impl Sources {
         Self {
             outlet,
             pending: Pending::default(),
+            closing: Closing::default(),
             stop: watch::Sender::new(()),
             threads: Arc::default(),
         }
@@ -150,6 +153,7 @@ impl Sources {
             exited,
             attention: Attention::new(choices.is_brief),
             pending: self.pending.clone(),
+            closing: self.closing.clone(),
             pod_endpoints: watch::Sender::default(),
             logged_name: watch::Sender::default(),
             cni_dir: watch::Sender::default(),
@@ -161,6 +165,7 @@ impl Sources {
     }
 
     pub fn stop(&self) {
+        self.closing.announce();
         let deadline = Instant::now() + PATIENCE;
         let is_running = || {
             self.threads

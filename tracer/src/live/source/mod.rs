@@ -7,6 +7,7 @@ pub mod beat;
 pub mod budget;
 mod cgroup;
 pub mod clock;
+pub mod closing;
 pub mod cri;
 pub mod discovery;
 mod eras;

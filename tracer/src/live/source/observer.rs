@@ -13,7 +13,8 @@ use events::{EndpointTarget, Source};
 use tokio::sync::watch;
 
 use super::{
-    Sink, attention::Attention, discovery::ContextWatch, inquiry::Question, kernel::Exited, targets,
+    Sink, attention::Attention, closing::Closing, discovery::ContextWatch, inquiry::Question,
+    kernel::Exited, targets,
 };
 
 /// What the user chose, of all that concerns a source.
@@ -37,6 +38,7 @@ pub struct Wiring {
     pub exited: Exited,
     pub attention: Attention,
     pub pending: Pending,
+    pub closing: Closing,
     pub pod_endpoints: watch::Sender<Vec<PodEndpoint>>,
     /// The name that each kubelet process says it registers under.
     pub logged_name: watch::Sender<Option<(u32, String)>>,

@@ -62,7 +62,8 @@ impl Observer for CriSource {
     }
 }
 
-async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pending, .. }: Wiring) {
+async fn run(sink: Sink, wiring: Wiring) {
+    let Wiring { contexts: mut nodes, cni_dir, attention, pending, closing, .. } = wiring;
     let mut poller = Poller {
         sink,
         cni_dir,
@@ -79,6 +80,8 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
     let (mut acted, mut claims) =
         (poller.sink.signs().runtime.subscribe(), poller.attention.changes());
     let mut beat = Beat::of_this_runtime();
+    discovery::current(&mut nodes, &poller.sink).await;
+    let mut last_look = closing.reserve();
     loop {
         let node = discovery::current(&mut nodes, &poller.sink).await;
         if std::mem::replace(&mut endpoint, node.settings.runtime_endpoint.clone()) != endpoint {
@@ -98,15 +101,22 @@ async fn run(sink: Sink, Wiring { contexts: mut nodes, cni_dir, attention, pendi
         // A runtime that is slow to answer is busy, and gets that much more rest.
         let earned = Duration::from_nanos(((clock::now() - before_ns) * 10).unsigned_abs());
         let least = if poller.client.is_some() { STARTING_INTERVAL } else { 2 * STARTING_INTERVAL };
-        beat.rest(budget.rest(earned.clamp(least, SETTLED_INTERVAL), SETTLED_INTERVAL)).await;
-        let is_young = node.kubelet.is_young();
-        if !is_young || (is_told && poller.is_at_rest()) {
-            tokio::select! {
-                () = beat.rest(SETTLED_INTERVAL) => {}
-                () = changed(&mut nodes) => {}
-                () = changed(&mut acted), if is_young => {}
-                () = changed(&mut claims), if is_young => {}
+        let rest = async {
+            beat.rest(budget.rest(earned.clamp(least, SETTLED_INTERVAL), SETTLED_INTERVAL)).await;
+            let is_young = node.kubelet.is_young();
+            if !is_young || (is_told && poller.is_at_rest()) {
+                tokio::select! {
+                    () = beat.rest(SETTLED_INTERVAL) => {}
+                    () = changed(&mut nodes) => {}
+                    () = changed(&mut acted), if is_young => {}
+                    () = changed(&mut claims), if is_young => {}
+                }
             }
+        };
+        tokio::select! {
+            () = rest => {}
+            // A runtime that is going down with the node was no fault of the start.
+            () = last_look.due() => return drop(poller.poll(&node).await),
         }
     }
 }
