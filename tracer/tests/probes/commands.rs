@@ -174,6 +174,40 @@ privileged! {
         assert_eq!(export(rig.path("boots/boot-0001.kst").as_ref())["complete"], true);
     }
 
+    fn a_call_that_ends_after_the_boot_recorder_has_detached_is_not_taken_for_hung() {
+        let rig = Rig::new();
+        fs::create_dir(rig.path("dev")).unwrap();
+        fs::write(rig.path("kubeconfig"), kubeconfig("http://127.0.0.1:1")).unwrap();
+        symlink(program("examples/workload"), rig.path("kubelet")).unwrap();
+        stdout_of(Command::new("mkfifo").arg(rig.path("fifo")));
+        let mut command = Command::new("unshare");
+        command.args(["--mount", "sh", "-c", r#"mount --bind "$0" /dev && exec "$@""#, &rig.path("dev")]);
+        let mut recorder = command.arg(program("kstrace")).args(rig.words("service run --dir @/boots --linger 1s --no-api")).spawn().unwrap();
+        let file = std::path::PathBuf::from(rig.path("boots/boot-0001.kst"));
+        eventually("the recording", || file.metadata().is_ok_and(|file| file.len() > 0));
+        let mut kubelet = Command::new(rig.path("kubelet"));
+        kubelet.args(rig.words("--kubeconfig=@/kubeconfig --healthz-port=0 open @/fifo wait"));
+        let mut kubelet = kubelet.stdin(Stdio::piped()).stderr(fs::File::create(rig.path("log")).unwrap()).spawn().unwrap();
+        eventually("the open", || !events(&export(&file), "call_pending").is_empty());
+        // Ready, with a pod that keeps failing: the recording goes on without the probes.
+        let lines = [
+            r#""Successfully registered node" node="n""#,
+            r#""Fast updating node status as it just became ready""#,
+            r#""Error syncing pod, skipping" err="ErrImagePull" pod="ns/web" podUID="998cbd26-216b-4b32-bf6a-9b80694b8e6b""#,
+            r#""Error syncing pod, skipping" err="ImagePullBackOff" pod="ns/web" podUID="998cbd26-216b-4b32-bf6a-9b80694b8e6b""#,
+        ];
+        fs::write(rig.path("log"), lines.map(|line| format!("I0102 15:04:05.000000 1 a.go:1] {line}\n")).concat()).unwrap();
+        let detached_ns = || events(&export(&file), "source_status").iter().find(|status| status["reason"].to_string().contains("detached")).and_then(|status| status["at_ns"].as_i64());
+        eventually("the probes detached", || detached_ns().is_some());
+        fs::write(rig.path("fifo"), "").unwrap();
+        signal(&recorder, Signal::TERM);
+        recorder.wait().unwrap();
+        drop(kubelet.stdin.take());
+        kubelet.wait().unwrap();
+        let last_seen_ns = events(&export(&file), "call_pending").iter().filter_map(|call| call["seen_until_ns"].as_i64()).max();
+        assert!(last_seen_ns < detached_ns(), "{last_seen_ns:?}");
+    }
+
     fn attach_without_a_terminal_prints_lines_and_then_the_report() {
         let rig = Rig::new();
         let mut attach = kstrace(["attach", "--comm", &rig.name, "-o", &rig.path("out.json"), "--", &rig.path(&rig.name)]);

@@ -166,8 +166,9 @@ impl Session {
     pub fn detach_probes(&mut self) {
         const REASON: &str = "the start was over, and the probes were detached";
         if self.attached.is_ok() {
-            self.attached = Err(REASON.to_owned());
+            // First, since the probes go one by one, and take a while.
             self.sources.outlet.signs.set_probed(false);
+            self.attached = Err(REASON.to_owned());
             self.sources.sink(Source::Kernel).status(Err(REASON.to_owned()));
         }
     }

@@ -28,6 +28,10 @@ impl Signs {
         self.listens.send_replace(is_probed.then(Listens::default));
     }
 
+    pub fn is_probed(&self) -> bool {
+        *self.runtime.borrow()
+    }
+
     pub fn listened(&self, latest_ns: Nanos) {
         self.listens.send_modify(|listens| {
             *listens = listens.map(|old| Listens { earlier_ns: old.latest_ns, latest_ns })

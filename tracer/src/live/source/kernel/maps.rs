@@ -13,10 +13,11 @@ use zerocopy::FromZeros;
 use super::{calls::until_nul, preflight::Error};
 
 const BPF_NOEXIST: u64 = 1;
+pub const EXIT_SKIPPED: &str = "the kernel skipped a probe";
 const LOSS_CAUSES: [(u32, &str); lost::COUNTERS as usize] = [
     (lost::RING_FULL, "the ring buffer was full"),
     (lost::TABLE_FULL, "there were too many threads or processes to follow"),
-    (lost::EXIT_SKIPPED, "the kernel skipped a probe"),
+    (lost::EXIT_SKIPPED, EXIT_SKIPPED),
 ];
 
 /// The names of processes that have lately exited. Without the probes it knows none.

@@ -192,7 +192,11 @@ impl Reader {
 
     /// Reports what the ring does not carry.
     fn account(&mut self, now_ns: Nanos) {
-        for (cause, count) in self.maps.new_losses() {
+        let mut losses = self.maps.new_losses();
+        // What was under way as the probes were detached ends unseen. It is neither lost nor hung.
+        let is_probed = self.sink.signs().is_probed();
+        losses.retain(|(cause, _)| is_probed || *cause != maps::EXIT_SKIPPED);
+        for (cause, count) in losses {
             self.sink.lose(cause, count, self.drained_ns);
             self.processes.forget_descriptors();
         }
@@ -202,7 +206,7 @@ impl Reader {
         if let Ok(mut messages) = self.diagnostics.0.lock() {
             messages.drain(..).for_each(|message| self.sink.emit(Kind::Diagnostic { message }));
         }
-        if now_ns / SECOND > self.scanned_ns / SECOND {
+        if is_probed && now_ns / SECOND > self.scanned_ns / SECOND {
             self.scanned_ns = now_ns;
             let events = self.long_calls(now_ns);
             self.sink.send_all(events);
