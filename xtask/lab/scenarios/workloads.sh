@@ -54,7 +54,7 @@ kubeconfig_with 'exec: {apiVersion: client.authentication.k8s.io/v1beta1, comman
 five_delays workload-late-plugin /etc/kubernetes/plugin.conf app2
 
 afresh --kubeconfig=/etc/kubernetes/kubelet.conf
-systemctl set-property --runtime lab-registry CPUQuota=3%
+systemctl set-property --runtime lab-registry CPUQuota=1.5%
 for image in one two three; do pod $image "$REGISTRY/$image:1" '.spec.nodeName = "node1"'; done
 pod cached localhost/pause:1 '.spec.nodeName = "node1"'
 record serial-pulls --no-api
