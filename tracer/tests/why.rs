@@ -100,6 +100,12 @@ fn a_pull_was_queued_even_if_a_starved_node_was_slow_to_begin_it() {
 }
 
 #[test]
+fn a_pods_lasting_error_is_quoted_and_not_a_passing_one_before_it() {
+    let why = stdout_of(kstrace(["why"]).arg(input("volume-first-error-passes.kst")));
+    assert!(why.contains("web-config") && !why.contains("timed out"), "{why}");
+}
+
+#[test]
 fn a_recording_from_before_workloads_gives_what_its_events_allow() {
     let late = input("workload-late.kst");
     let verdict = export(&late)["verdict"].to_string();

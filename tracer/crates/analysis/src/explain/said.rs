@@ -28,25 +28,27 @@ pub fn quotes<'a>(timeline: &Timeline<'a>, lead: &Lead) -> Vec<Said<'a>> {
         Span::new(span.start_ns, span.end_ns + if *party == Party::Kubelet { 0 } else { SECOND });
     let all = timeline.parties.quotes(party);
     let within = || all.iter().copied().filter(move |(event, _)| near.contains(event.at_ns));
-    let first_gravest = |said: Vec<Said<'a>>| {
-        said.into_iter()
-            .min_by_key(|(_, quote)| Reverse((quote.tone, quote.topic.is_some())))
-            .into_iter()
-            .collect()
-    };
     match focus {
         Focus::LastWords => last_words(party, &within().collect::<Vec<_>>(), span.end_ns),
-        Focus::Pod(name) => first_gravest(
+        Focus::Pod(name) => Vec::from_iter(gravest(
             within()
-                .filter(|(_, quote)| quote.pod.as_ref().is_some_and(|pod| is_the_pod(name, pod)))
-                .collect(),
-        ),
+                .filter(|(_, quote)| quote.pod.as_ref().is_some_and(|pod| is_the_pod(name, pod))),
+        )),
         Focus::Topic(topic) => {
             within().rfind(|(_, quote)| quote.topic == Some(*topic)).into_iter().collect()
         }
         Focus::Meanwhile => Vec::new(),
         Focus::Delay => lasting(party, all, *span, timeline.end_ns),
     }
+}
+
+/// Of those as grave, the one that it kept saying, since a first try can fail for a passing reason.
+fn gravest<'a>(said: impl Iterator<Item = Said<'a>>) -> Option<Said<'a>> {
+    said.min_by_key(|(_, quote)| {
+        // A back-off only echoes the failure before it.
+        let times = if quote.text.contains("BackOff") { 1 } else { quote.count };
+        Reverse((quote.tone, quote.topic.is_some(), times))
+    })
 }
 
 /// The kubelet's lines about volumes give no namespace.
