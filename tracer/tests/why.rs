@@ -106,6 +106,12 @@ fn a_pods_lasting_error_is_quoted_and_not_a_passing_one_before_it() {
 }
 
 #[test]
+fn a_slow_disk_is_found_behind_an_api_server_that_the_kubelet_outlived() {
+    let why = stdout_of(kstrace(["why"]).arg(input("etcd-slow-disk-outlived.kst")));
+    assert!(why.contains("lab-etcd.service") && why.contains("wiops=2"), "{why}");
+}
+
+#[test]
 fn a_recording_from_before_workloads_gives_what_its_events_allow() {
     let late = input("workload-late.kst");
     let verdict = export(&late)["verdict"].to_string();

@@ -134,6 +134,10 @@ pub fn of_wait(timeline: &Timeline<'_>, wait: &Wait<'_>, span: Span) -> Vec<Lead
             of_network_pods(timeline, span).into_iter().chain(runtime).collect()
         }
         Awaited::Pod(pod) => vec![about(&pod.name), kubelet(Focus::Delay)],
+        // A server can accept the Node, and then die before it is ever ready.
+        Awaited::Run(_) if timeline.api_server().is_some_and(|it| it.never_came_up(span)) => {
+            [server(), vec![kubelet(Focus::Delay)]].concat()
+        }
         Awaited::Run(_) | Awaited::Registration | Awaited::Certificate(_) | Awaited::NodeCache => {
             vec![kubelet(Focus::Delay)]
         }

@@ -1,6 +1,6 @@
 //! Each health endpoint's answers over time.
 
-use events::{Answer, EndpointState, EndpointTarget, Event, Kind, Nanos};
+use events::{Answer, EndpointState, EndpointTarget, Event, Kind, Nanos, Span};
 use hdrhistogram::Histogram;
 
 pub struct Endpoint<'a> {
@@ -36,6 +36,13 @@ impl<'a> Endpoint<'a> {
 
     pub fn state_at(&self, at_ns: Nanos) -> Option<(&'a Event, &'a EndpointState)> {
         self.states.iter().rfind(|(event, _)| event.at_ns <= at_ns).copied()
+    }
+
+    /// Whether it was not ready at any time in the span, and gave no answer at its end.
+    pub fn never_came_up(&self, span: Span) -> bool {
+        let ready = self.reached(span.start_ns, |state| state.answer == Answer::Ok);
+        ready.is_none_or(|event| event.at_ns > span.end_ns)
+            && self.state_at(span.end_ns).is_some_and(|(_, state)| state.status.is_none())
     }
 
     /// The first state from `from_ns` on that `is_wanted`, or that was in force then.

@@ -2,7 +2,7 @@
 
 mod cause;
 
-use events::{Answer, Nanos, Party, Reason, SECOND, Span};
+use events::{Nanos, Party, Reason, SECOND, Span};
 
 use self::cause::Cause;
 use super::Case;
@@ -50,11 +50,8 @@ fn awaited_server(timeline: &Timeline<'_>, graph: &Graph<'_>, run: usize) -> Opt
     let registering = graph
         .waits_of(Subject::Run(run))
         .find(|(_, wait)| wait.awaited == Awaited::Registration && wait.is_endless);
-    let was_ready = server
-        .reached(life.start_ns, |state| state.answer == Answer::Ok)
-        .is_some_and(|event| event.at_ns <= life.end_ns);
-    let is_gone = server.state_at(life.end_ns).is_some_and(|(_, state)| state.status.is_none());
-    let span = registering.map(|(_, wait)| wait.span).or((is_gone && !was_ready).then_some(life));
+    let span =
+        registering.map(|(_, wait)| wait.span).or(server.never_came_up(life).then_some(life));
     Some(leads::of_server(timeline, server, span.filter(|span| span.len() >= LONG_WAIT)?))
 }
 
