@@ -47,9 +47,11 @@ record etcd-slow-disk
 start_api_server
 systemctl start kubelet
 reach "the API server listens" 200 curl -sk https://127.0.0.1:6443/livez
-reach "the kubelet has given up" 120 has_restarted 0
+# With luck the kubelet gets enough requests through, and then only the API server gives up.
+has_outlived() { kubelet_logged 'just became ready' && ! curl -sko /dev/null https://127.0.0.1:6443/livez; }
+reach "one of them has given up" 120 eval 'has_restarted 0 || has_outlived'
+if is_between_runs; then expect warnings kubelet-restart-loop; else expect warnings long-wait; fi
 ! api_ready || fail "the API server became ready"
 stop_recording
-expect warnings kubelet-restart-loop
 expect why 'sync|/var/lib/etcd|I/O+stall'
 no_misses
