@@ -13,11 +13,10 @@ use zerocopy::FromZeros;
 use super::{calls::until_nul, preflight::Error};
 
 const BPF_NOEXIST: u64 = 1;
-pub const EXIT_SKIPPED: &str = "the kernel skipped a probe";
 const LOSS_CAUSES: [(u32, &str); lost::COUNTERS as usize] = [
     (lost::RING_FULL, "the ring buffer was full"),
     (lost::TABLE_FULL, "there were too many threads or processes to follow"),
-    (lost::EXIT_SKIPPED, EXIT_SKIPPED),
+    (lost::EXIT_SKIPPED, "the kernel skipped a probe"),
 ];
 
 /// The names of processes that have lately exited. Without the probes it knows none.
@@ -103,12 +102,13 @@ impl Maps {
     }
 
     /// What was dropped since the last time, by cause.
-    pub fn new_losses(&mut self) -> Vec<(&'static str, u64)> {
+    pub fn new_losses(&mut self, is_probed: bool) -> Vec<(&'static str, u64)> {
         let mut losses = Vec::new();
         for ((counter, cause), before) in LOSS_CAUSES.iter().zip(&mut self.lost_before) {
             let total = self.lost.get(counter, 0).map_or(*before, |cpus| cpus.iter().sum());
             if total > *before {
-                losses.push((*cause, total - *before));
+                let is_loss = is_probed || *counter != lost::EXIT_SKIPPED;
+                losses.extend(is_loss.then_some((*cause, total - *before)));
                 *before = total;
             }
         }

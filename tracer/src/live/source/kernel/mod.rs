@@ -192,11 +192,9 @@ impl Reader {
 
     /// Reports what the ring does not carry.
     fn account(&mut self, now_ns: Nanos) {
-        let mut losses = self.maps.new_losses();
         // What was under way as the probes were detached ends unseen. It is neither lost nor hung.
         let is_probed = self.sink.signs().is_probed();
-        losses.retain(|(cause, _)| is_probed || *cause != maps::EXIT_SKIPPED);
-        for (cause, count) in losses {
+        for (cause, count) in self.maps.new_losses(is_probed) {
             self.sink.lose(cause, count, self.drained_ns);
             self.processes.forget_descriptors();
         }
