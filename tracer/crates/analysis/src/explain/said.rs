@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use events::{Event, MILLISECOND, Nanos, Party, Quote, SECOND, Span, Tone};
+use events::{Event, MILLISECOND, Nanos, Party, Quote, Reason, SECOND, Span, Tone};
 
 use crate::{
     finding::{Focus, Lead},
@@ -46,7 +46,10 @@ pub fn quotes<'a>(timeline: &Timeline<'a>, lead: &Lead) -> Vec<Said<'a>> {
 fn gravest<'a>(said: impl Iterator<Item = Said<'a>>) -> Option<Said<'a>> {
     said.min_by_key(|(_, quote)| {
         // A back-off only echoes the failure before it.
-        let times = if quote.text.contains("BackOff") { 1 } else { quote.count };
+        let is_echo = [Reason::ImagePullBackOff, Reason::CrashLoopBackOff]
+            .iter()
+            .any(|reason| quote.text.contains(reason.word()));
+        let times = if is_echo { 1 } else { quote.count };
         Reverse((quote.tone, quote.topic.is_some(), times))
     })
 }
