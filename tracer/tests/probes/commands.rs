@@ -14,6 +14,17 @@ use rustix::process::Signal;
 
 use crate::support::{rig::*, *};
 
+/// kstrace in new namespaces, where the console is the rig's file `dev/console`.
+fn with_own_console(rig: &Rig, unshare_flags: &[&str]) -> Command {
+    fs::create_dir(rig.path("dev")).unwrap();
+    fs::write(rig.path("dev/console"), "").unwrap();
+    let mut command = Command::new("unshare");
+    command.arg("--mount").args(unshare_flags);
+    command.args(["sh", "-c", r#"mount --bind "$0" /dev && exec "$@""#, &rig.path("dev")]);
+    command.arg(program("kstrace"));
+    command
+}
+
 privileged! {
     fn the_command_keeps_its_streams_and_namespaces_and_gives_its_status() {
         let rig = Rig::new();
@@ -161,12 +172,9 @@ privileged! {
 
     fn the_boot_recorder_that_gives_up_tells_the_console_prometheus_and_the_collector() {
         let (rig, collector) = (Rig::new(), server::Server::answering(vec!["200 OK".into()]));
-        fs::create_dir(rig.path("dev")).unwrap();
-        fs::write(rig.path("dev/console"), "").unwrap();
-        // With a pid namespace and a /dev of its own, it finds no kubelet and no real console.
-        let mut command = Command::new("unshare");
-        command.args(["--pid", "--fork", "--mount-proc", "sh", "-c", r#"mount --bind "$0" /dev && exec "$@""#, &rig.path("dev")]);
-        command.arg(program("kstrace")).args(rig.words("service run --dir @/boots --timeout 1s --prometheus @/kstrace.prom"));
+        // In a pid namespace of its own, it finds no kubelet.
+        let mut command = with_own_console(&rig, &["--pid", "--fork", "--mount-proc"]);
+        command.args(rig.words("service run --dir @/boots --timeout 1s --prometheus @/kstrace.prom"));
         stdout_of(command.args(["--otlp-endpoint", &collector.url]));
         assert!(fs::read_to_string(rig.path("dev/console")).unwrap().contains("No kubelet has run"));
         assert!(fs::read_to_string(rig.path("kstrace.prom")).unwrap().contains("kstrace_start_finished 0"));
@@ -176,13 +184,10 @@ privileged! {
 
     fn a_call_that_ends_after_the_boot_recorder_has_detached_is_not_taken_for_hung() {
         let rig = Rig::new();
-        fs::create_dir(rig.path("dev")).unwrap();
         fs::write(rig.path("kubeconfig"), kubeconfig("http://127.0.0.1:1")).unwrap();
         symlink(program("examples/workload"), rig.path("kubelet")).unwrap();
         stdout_of(Command::new("mkfifo").arg(rig.path("fifo")));
-        let mut command = Command::new("unshare");
-        command.args(["--mount", "sh", "-c", r#"mount --bind "$0" /dev && exec "$@""#, &rig.path("dev")]);
-        let mut recorder = command.arg(program("kstrace")).args(rig.words("service run --dir @/boots --linger 1s --no-api")).spawn().unwrap();
+        let mut recorder = with_own_console(&rig, &[]).args(rig.words("service run --dir @/boots --linger 1s --no-api")).spawn().unwrap();
         let file = std::path::PathBuf::from(rig.path("boots/boot-0001.kst"));
         eventually("the recording", || file.metadata().is_ok_and(|file| file.len() > 0));
         let mut kubelet = Command::new(rig.path("kubelet"));
