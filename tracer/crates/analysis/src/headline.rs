@@ -89,6 +89,9 @@ fn state(state: State, timeline: &Timeline<'_>, path: &CriticalPath<'_>) -> Stri
             format!("The start was not seen: the kubelet had been up for {}", duration(up_ns))
         }
         State::Reached(Goal::NodeReady, at_ns) => format!("Ready after {}", after(at_ns)),
+        State::Reached(Goal::Registered, at_ns) if !timeline.would_show_no_network() => {
+            format!("Registered after {}, but the log is too short to show Ready", after(at_ns))
+        }
         State::Reached(Goal::Registered, at_ns) => {
             format!("Registered after {}, with nothing seen to keep it from Ready", after(at_ns))
         }

@@ -96,6 +96,13 @@ impl<'a> Timeline<'a> {
         }
     }
 
+    /// Whether a missing network config would have shown: in the runtime's answers, or as the kubelet's complaint.
+    pub fn would_show_no_network(&self) -> bool {
+        let outlasts_grace =
+            |run: &Run<'_>| run.life().len() > periods::READY_GRACE + periods::STATUS_REPORT;
+        self.has_worked(Source::Cri) || self.starts().any(outlasts_grace)
+    }
+
     /// When a standalone run had nothing left to start.
     fn settled_ns(&self, index: usize) -> Option<Nanos> {
         let run = &self.runs[index];
