@@ -4,7 +4,7 @@ use events::{Reason, name_of, paths};
 
 use crate::{
     text,
-    waits::{Activity, Awaited, PodStage, RuntimeTrouble},
+    waits::{Activity, Awaited, PodStage, RuntimeTrouble, Server},
 };
 
 /// A noun phrase that can follow "waiting for".
@@ -50,11 +50,11 @@ pub fn awaited(awaited: &Awaited<'_>) -> String {
         }
         Awaited::PodReady(pod) => format!("pod {pod} to be ready"),
         Awaited::Registration => "the Node to be registered".to_owned(),
-        Awaited::ApiServer { url, pod, until_registered } => {
-            let server = pod.map_or_else(
-                || format!("the API server at {}", origin(url)),
-                |pod| format!("pod {pod}"),
-            );
+        Awaited::ApiServer { server, until_registered } => {
+            let server = match server {
+                Server::Url(url) => format!("the API server at {}", origin(url)),
+                Server::Pod(pod) => format!("pod {pod}"),
+            };
             format!(
                 "{server} to serve{}",
                 if until_registered { ", and answer the registration" } else { "" }

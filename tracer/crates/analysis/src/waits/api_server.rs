@@ -1,14 +1,52 @@
 //! A registration waits for the API server, and that for its pod and etcd's where they are on this node.
 
-use events::{API_SERVER, Answer, ETCD, Event, Span};
+use events::{API_SERVER, Answer, ContainerState, ETCD, Event, Reason, Span, Topic};
 
-use super::{Awaited, End, Graph, Subject, runs::await_pods};
-use crate::model::{Pod, PodStep, Timeline};
+use super::{Awaited, End, Graph, Server, Subject, runs::await_pods};
+use crate::{
+    limits::LONG_WAIT,
+    model::{Pod, PodStep, Timeline},
+};
 
 pub fn derive<'a>(timeline: &Timeline<'a>, graph: &mut Graph<'a>) {
     for (index, _) in timeline.indexed_starts().filter(|(_, run)| !run.is_standalone()) {
-        await_server(timeline, graph, index);
+        if timeline.api_server().is_some() {
+            await_server(timeline, graph, index);
+        } else {
+            await_logged_server(timeline, graph, index);
+        }
     }
+}
+
+/// Only the runtime's log shows the server. Its wait is the usual one if it started promptly, and stayed up.
+fn await_logged_server<'a>(
+    timeline: &Timeline<'a>,
+    graph: &mut Graph<'a>,
+    index: usize,
+) -> Option<()> {
+    let run = &timeline.runs[index];
+    let (asking, registered) = (run.asks_to_register()?, run.registered()?);
+    let (failure, line) =
+        run.logged(Topic::RegisterFailed).rfind(|(event, _)| event.at_ns <= registered.at_ns)?;
+    let changes: Vec<_> = (timeline.cluster.containers.values().flatten())
+        .filter(|(event, container)| {
+            container.name == API_SERVER
+                && container.state != ContainerState::Created
+                && (run.exec.at_ns..=registered.at_ns).contains(&event.at_ns)
+        })
+        .collect();
+    let [(started, container)] = changes[..] else { return None };
+    let is_usual = container.state == ContainerState::Started
+        && started.at_ns - asking.at_ns < LONG_WAIT
+        && matches!(line.reason(), Some(Reason::Refused | Reason::Timeout));
+    is_usual.then(|| {
+        let awaited =
+            Awaited::ApiServer { server: Server::Pod(API_SERVER), until_registered: true };
+        let end = End::of_run(timeline, run, Some(registered));
+        graph
+            .add(Subject::Registration(index), awaited, asking.at_ns, end)
+            .citing([*started, failure]);
+    })
 }
 
 fn await_server<'a>(timeline: &Timeline<'a>, graph: &mut Graph<'a>, index: usize) -> Option<()> {
@@ -33,8 +71,8 @@ fn await_server<'a>(timeline: &Timeline<'a>, graph: &mut Graph<'a>, index: usize
     let span = Span::new(built_ns, served.at_ns);
     let awaited = Awaited::ApiServer {
         until_registered: serving.is_none() && registered.has_come,
-        url: &server.target.url,
-        pod: local.map(|(_, pod)| &*pod.definition.name),
+        server: local
+            .map_or(Server::Url(&server.target.url), |(_, pod)| Server::Pod(&pod.definition.name)),
     };
     graph
         .add(subject, awaited, if local.is_some() { built_ns } else { asking.at_ns }, served)

@@ -56,10 +56,9 @@ pub enum Awaited<'a> {
     },
     PodReady(&'a str),
     Registration,
-    /// The API server's first answer: at this URL, or from this static pod.
+    /// The API server's first answer.
     ApiServer {
-        url: &'a str,
-        pod: Option<&'a str>,
+        server: Server<'a>,
         /// Its answer to the kubelet was the first that was seen.
         until_registered: bool,
     },
@@ -90,6 +89,13 @@ pub enum Awaited<'a> {
     PullQueue {
         behind: &'a str,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Server<'a> {
+    Url(&'a str),
+    /// A static pod on this node.
+    Pod(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

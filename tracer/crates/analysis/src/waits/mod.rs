@@ -28,7 +28,7 @@ use crate::{
 mod tests;
 mod units;
 
-pub use self::awaited::{Activity, Awaited, NetworkConfig, RuntimeTrouble};
+pub use self::awaited::{Activity, Awaited, NetworkConfig, RuntimeTrouble, Server};
 pub use crate::model::PodStage;
 
 /// A file may read the waits of those before it.
