@@ -286,3 +286,46 @@ fn a_journal_names_a_pod_that_keeps_failing_before_any_container_has_run() {
     let answer = stdout_of(kstrace(["why"]).arg(recording("resolv-conf-gone.journal.gz")));
     assert!(answer.contains("/run/systemd/resolve/resolv.conf"), "{answer}");
 }
+
+#[test]
+fn a_machine_that_is_renamed_as_it_starts_is_one_node() {
+    let text = log(SHORT);
+    for lines_before in 1..LINES.len() {
+        assert_is_the_start(text.replacen(" n1 ", " localhost ", lines_before), "renamed");
+    }
+    let an_hour_later = text.replace("n1", "n2").replace(" 12:", " 13:");
+    assert_eq!(list(&read(text + &an_hour_later), "nodes").len(), 2);
+}
+
+#[test]
+fn a_kubelets_silence_about_the_network_counts_only_after_its_grace() {
+    let registered: String = log(SHORT).split_inclusive('\n').skip(3).take(5).collect();
+    let until = |time: &str| why(format!("{registered}Mar  3 {time} n1 cron[3]: the end\n"));
+    assert!(until("12:01:00").contains("too short to show Ready"), "{}", until("12:01:00"));
+    assert!(until("12:03:00").contains("nothing seen to keep it"), "{}", until("12:03:00"));
+}
+
+#[test]
+fn a_journal_without_the_lines_of_a_kubelet_that_ran_asks_for_them() {
+    let asks = ["a kubelet ran", "/var/lib/rancher/rke2/agent/logs"];
+    assert_refused(kstrace(["why"]).arg(recording("layout-rke2.journal.gz")), &asks);
+    let journal = log_with(&[
+        (0, "systemd", "Started rke2-agent.service."),
+        (1, "rke2", r#"level=info msg="Running kubelet --address=0.0.0.0""#),
+    ]);
+    let dir = tempfile::tempdir().unwrap();
+    assert_refused(kstrace(["why"]).arg(saved(dir.path(), &journal)), &asks);
+    let own = log(|_, tag, _, text| if tag == "kubelet" { text.to_owned() } else { String::new() });
+    let answer =
+        why(tar(&[("n1/journal", journal.as_bytes()), ("n1/kubelet.log", own.as_bytes())]));
+    assert!(answer.starts_with("Ready after"), "{answer}");
+}
+
+#[test]
+fn a_journals_wait_for_the_nodes_own_api_server_is_a_warning_only_if_that_dies() {
+    let answer = |case: &str| export(&recording(&format!("{case}.journal.gz")));
+    let warns = |it: &Value| list(it, "findings").iter().any(|it| it["severity"] != "info");
+    let healthy = answer("kubeadm-reboot");
+    assert!(healthy["verdict"].as_str().unwrap().contains("for pod kube-apiserver to serve"));
+    assert!(!warns(&healthy) && warns(&answer("etcd-stale-address")));
+}

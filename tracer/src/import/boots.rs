@@ -9,7 +9,7 @@ use decode::{
     unit_log,
 };
 use events::{Import, Nanos, SECOND, paths};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     Selection,
@@ -21,6 +21,8 @@ const MAX_NODES: usize = 250;
 const BOOT_STRIDE: Nanos = 10_000_000 * SECOND;
 /// Two files can each mark one reboot.
 const SAME_REBOOT: Nanos = 30 * SECOND;
+/// A kubelet that is restarted under a new name logs again within this long.
+const RENAME_GAP: Nanos = 30 * SECOND;
 
 pub struct Line {
     pub at_ns: Nanos,
@@ -33,13 +35,25 @@ pub struct Dating {
     pub zone_ns: Nanos,
 }
 
-fn is_about_a_kubelet(Line { saved, .. }: &Line) -> bool {
+fn is_a_kubelets(line: &Line) -> bool {
+    layout::LOG_TAGS.contains(&&*line.saved.tag)
+}
+
+fn is_about_a_kubelet(line @ Line { saved, .. }: &Line) -> bool {
     let unit = saved
         .unit
         .as_deref()
         .or_else(|| unit_log::subject(&saved.message).filter(|_| &*saved.tag == "systemd"));
-    layout::LOG_TAGS.contains(&&*saved.tag)
-        || unit.is_some_and(|unit| layout::UNITS.contains(&unit))
+    is_a_kubelets(line) || unit.is_some_and(|unit| layout::UNITS.contains(&unit))
+}
+
+/// A kubelet ran, as its pods' cgroups or RKE2's word show, and wrote its own lines somewhere else.
+fn lacks_the_kubelets_lines(boot: &[Line]) -> bool {
+    let shows_a_run = |Line { saved, .. }: &Line| {
+        (saved.message.starts_with("Created slice") && saved.message.contains("kubepods"))
+            || saved.message.contains("msg=\"Running kubelet ")
+    };
+    !boot.iter().any(is_a_kubelets) && boot.iter().any(shows_a_run)
 }
 
 /// Oldest first, and each as finely dated as it can be.
@@ -72,6 +86,26 @@ fn in_order(mut saved: Vec<Saved>, near_ns: Nanos) -> Vec<Line> {
     saved.into_iter().map(date).collect()
 }
 
+/// Gives a machine that was renamed during a boot its last name throughout. Two machines' lines would overlap in time.
+fn follow_renames(boot: &mut [Line]) {
+    let spells: Vec<&[Line]> = boot.chunk_by(|a, b| a.saved.host == b.saved.host).collect();
+    let names: HashSet<&str> = spells.iter().map(|spell| &*spell[0].saved.host).collect();
+    let kubelet = |line: &Line| line.saved.pid.filter(|_| is_a_kubelets(line));
+    let goes_on = |before: &[Line], after: &[Line]| {
+        let gap_ns = after[0].at_ns - before[before.len() - 1].at_ns;
+        let last_kubelet = before.iter().rev().find_map(kubelet);
+        let has_the_same_kubelet =
+            last_kubelet.is_some() && last_kubelet == after.iter().find_map(kubelet);
+        gap_ns > -SECOND && (gap_ns < RENAME_GAP || has_the_same_kubelet)
+    };
+    let is_one_machine = names.len() == spells.len()
+        && !names.contains("")
+        && spells.windows(2).all(|pair| goes_on(pair[0], pair[1]));
+    if let Some(name) = boot.last().filter(|_| is_one_machine).map(|line| line.saved.host.clone()) {
+        boot.iter_mut().for_each(|line| line.saved.host = name.clone());
+    }
+}
+
 /// A host's name can change as it boots, so all is one node's unless several ran a kubelet.
 fn by_node(files: Vec<LogFile>, near_ns: Nanos) -> BTreeMap<Rc<str>, Vec<Line>> {
     let has_hosts = files
@@ -81,7 +115,9 @@ fn by_node(files: Vec<LogFile>, near_ns: Nanos) -> BTreeMap<Rc<str>, Vec<Line>> 
     let mut groups: BTreeMap<(Rc<str>, Rc<str>), Vec<Line>> = BTreeMap::new();
     for LogFile { dir, lines } in files {
         let (name, dir): (Rc<str>, Rc<str>) = (paths::file_name(&dir).into(), (*dir).into());
-        for line in in_order(lines, near_ns) {
+        let mut lines = in_order(lines, near_ns);
+        lines.chunk_by_mut(|_, next| !next.saved.follows_reboot).for_each(follow_renames);
+        for line in lines {
             let host =
                 if line.saved.host.is_empty() && !has_hosts { &name } else { &line.saved.host };
             groups.entry((host.clone(), dir.clone())).or_default().push(line);
@@ -210,8 +246,10 @@ pub fn choose(
         })?;
         Ok(boots.swap_remove(index))
     };
-    Ok((
-        Dating { import, zone_ns: zone_ns.unwrap_or(0) },
-        nodes.into_iter().map(pick).collect::<Result<_>>()?,
-    ))
+    let boots: Vec<_> = nodes.into_iter().map(pick).collect::<Result<_>>()?;
+    ensure!(
+        !boots.iter().all(|boot| lacks_the_kubelets_lines(boot)),
+        "a kubelet ran, but its lines are not here; put its log in one directory with this one, and name that (RKE2 keeps it in /var/lib/rancher/rke2/agent/logs)"
+    );
+    Ok((Dating { import, zone_ns: zone_ns.unwrap_or(0) }, boots))
 }
