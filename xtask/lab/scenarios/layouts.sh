@@ -31,7 +31,8 @@ layout() {
   expect setting "static_pod_path=$2"
   [ "$2" = null ] || expect pod web read
 }
-embedded() { echo "-E LD_PRELOAD=/lab/bin/libembed.so -E EMBED_AS=$1"; }
+# embedded PROCESS_NAME JOURNAL_TAG
+embedded() { echo "-E LD_PRELOAD=/lab/bin/libembed.so -E EMBED_AS=$1 -p SyslogIdentifier=$2"; }
 
 put "$KUBELET_CONFIG" "$base" "staticPodPath: $MANIFESTS"
 kubeadm_flags=("--config=$KUBELET_CONFIG" --kubeconfig=/etc/kubernetes/kubelet.conf)
@@ -56,7 +57,7 @@ for name in rke2 k3s; do
   else
     link /var/lib/rancher/k3s/data/bin/k3s-agent
     # shellcheck disable=SC2046 # it prints several words
-    UNIT=k3s-agent layout k3s $agent/pod-manifests $(embedded k3s-agent) -E "EMBED_FLAGS=$flags" \
+    UNIT=k3s-agent layout k3s $agent/pod-manifests $(embedded k3s-agent k3s) -E "EMBED_FLAGS=$flags" \
       /var/lib/rancher/k3s/data/bin/k3s-agent agent --server=https://127.0.0.1:6443 --token=CANARY
     expect setting layout=k3s
   fi
@@ -87,7 +88,7 @@ put $SNAP_DATA/args/kubelet '--kubeconfig=${SNAP_DATA}/credentials/kubelet.confi
   '--container-runtime-endpoint=${SNAP_COMMON}/run/containerd.sock' --cgroup-driver=systemd
 flags=$(sed "s#\${SNAP_DATA}#$SNAP_DATA#; s#\${SNAP_COMMON}#$SNAP_COMMON#" $SNAP_DATA/args/kubelet | xargs)
 # shellcheck disable=SC2046 # it prints several words
-UNIT=snap.microk8s.daemon-kubelite layout microk8s null $(embedded kubelite) -E "EMBED_FLAGS=$flags" -E SNAP_DATA -E SNAP_COMMON \
+UNIT=snap.microk8s.daemon-kubelite layout microk8s null $(embedded kubelite microk8s.daemon-kubelite) -E "EMBED_FLAGS=$flags" -E SNAP_DATA -E SNAP_COMMON \
   /snap/microk8s/8148/kubelite --{kubelet,proxy,scheduler}-args-file=$SNAP_DATA/args/kubelet --start-control-plane=false
 expect setting layout=microk8s root_dir=$SNAP_COMMON/var/lib/kubelet
 
