@@ -24,19 +24,6 @@ const FORMATS: [&str; 9] = [
 /// These tell what the log shows of a fault, and leave its cause open.
 const SYMPTOMS: [&str; 4] =
     ["long-wait", "workload-stuck", "registration-slow", "kubelet-restart-loop"];
-/// Journals that are known to contradict their recordings; docs/limits.md says how. Mend one, and take it out.
-const KNOWN_WRONG: [&str; 10] = [
-    "cni-late-rebuilt",
-    "debug-pod",
-    "hostname-late",
-    "kubeadm-init",
-    "kubeadm-reboot",
-    "layout-k3s",
-    "layout-microk8s",
-    "layout-rke2",
-    "report-no-cni",
-    "second-cni-misplaced",
-];
 /// A log's first line comes a while after the exec, and its stamps may be whole seconds.
 const LEEWAY_NS: i64 = 3_000_000_000;
 
@@ -53,11 +40,20 @@ fn ids(timeline: &Value, only_warnings: bool) -> BTreeSet<&str> {
     findings.map(|it| it["id"].as_str().unwrap()).collect()
 }
 
-/// From its registration to Ready, which both kinds of file see alike.
+/// From its registration to Ready, which both kinds of file see alike. A journal can hold earlier starts too.
 fn ready_after_ns(timeline: &Value) -> Option<i64> {
-    let at =
-        |step: &str| list(timeline, "runs").iter().find_map(|run| run["milestones"][step].as_i64());
-    Some(at("node_ready")? - at("registered")?)
+    list(timeline, "runs").iter().rev().find_map(|run| {
+        let at = |step: &str| run["milestones"][step].as_i64();
+        Some(at("node_ready")? - at("registered")?)
+    })
+}
+
+/// A journal can begin before its recording, and tell truly of a wait that the recording did not see.
+fn warns_of_what_was_traced(traced: &Value, imported: &Value) -> bool {
+    let saw_the_boot = traced["critical_path"][0]["awaited"]["kind"] == "kernel";
+    list(imported, "findings").iter().any(|it| {
+        it["severity"] != "info" && (saw_the_boot || it["subjects"]["awaited"] != "ordering")
+    })
 }
 
 fn contradiction(traced: &Value, imported: &Value) -> Option<String> {
@@ -72,10 +68,14 @@ fn contradiction(traced: &Value, imported: &Value) -> Option<String> {
     let blames_another = ids(imported, true)
         .iter()
         .any(|id| !ids(traced, false).contains(id) && !SYMPTOMS.contains(id));
+    let leaves_it_open = logged.contains("too short to show Ready");
     let faults = [
         (starts(said, &is_up) && starts(logged, &is_down), "calls a good start failed"),
-        (starts(said, &is_down) && starts(logged, &is_up), "calls a failed start good"),
-        (is_healthy && !ids(imported, true).is_empty(), "warns of a healthy start"),
+        (
+            starts(said, &is_down) && starts(logged, &is_up) && !leaves_it_open,
+            "calls a failed start good",
+        ),
+        (is_healthy && warns_of_what_was_traced(traced, imported), "warns of a healthy start"),
         (blames_another, "blames something else"),
         (
             ready_after_ns(traced)
@@ -134,7 +134,7 @@ fn compare(journal: &Path) -> (Vec<String>, Option<bool>) {
 
 #[test]
 #[ignore = "needs journalctl and systemd-journal-remote; `cargo xtask test` runs it"]
-fn only_the_known_journals_contradict_their_recordings() {
+fn no_journal_contradicts_its_recording() {
     let journals = cases(".journal.gz");
     let results: Vec<_> = std::thread::scope(|scope| {
         let halves = journals.chunks(journals.len().div_ceil(2));
@@ -151,8 +151,5 @@ fn only_the_known_journals_contradict_their_recordings() {
         faults.len()
     );
     let contradictions: Vec<String> = results.into_iter().flat_map(|(found, _)| found).collect();
-    let wrong: BTreeSet<&str> =
-        contradictions.iter().filter_map(|it| it.split(' ').next()).collect();
-    println!("{} contradict their recordings", wrong.len());
-    assert_eq!(wrong, KNOWN_WRONG.into(), "\n{}", contradictions.join("\n"));
+    assert!(contradictions.is_empty(), "\n{}", contradictions.join("\n"));
 }
