@@ -235,7 +235,7 @@ privileged! {
         let mut child = kstrace(["attach", "--comm", &rig.name, "--duration", "1s", "-o", &rig.path("out.json")]).stdout(writer).spawn().unwrap();
         eventually("the output", || fs::exists(rig.path("out.json")).unwrap());
         eventually("its end on a signal", || {
-            std::process::Command::new("kill").arg(child.id().to_string()).status().unwrap();
+            signal(&child, Signal::TERM);
             child.try_wait().unwrap().is_some()
         });
         child.wait().unwrap();
@@ -244,7 +244,7 @@ privileged! {
     fn under_nohup_a_hang_up_ends_nothing() {
         let rig = Rig::new();
         let record = rig.record_command("");
-        let mut nohup = std::process::Command::new("nohup");
+        let mut nohup = Command::new("nohup");
         let output = nohup.arg(record.get_program()).args(record.get_args()).args(["--", "sh", "-c", "kill -HUP $PPID; sleep 1"]).output().unwrap();
         assert!(stderr(&output).contains("because the command ended"), "{}", stderr(&output));
     }
