@@ -15,7 +15,8 @@ use xshell::{Shell, cmd};
 use super::{hogs::Hogs, image};
 use crate::{build::Arch, host};
 
-const LIMIT: Duration = Duration::from_secs(1200);
+/// The probe tests on a real-time kernel are the longest, at about two thirds of this.
+const LIMIT: Duration = Duration::from_secs(1800);
 /// Under emulation, a guest has been seen to lock up while probes were attached or detached,
 /// which patches kernel code. With KVM that would be a finding, and is not retried.
 const MAX_BOOTS: u32 = 5;
