@@ -49,9 +49,10 @@ case $(reboots) in
   kstrace report | diff - <(kstrace report boot-healthy.kst) || fail "report did not open the latest boot"
 
   # A recorder that is slow to end is waited for.
-  unit kstrace.service.d/slow.conf '[Service]' 'ExecStop=sleep 3'
+  unit kstrace.service.d/slow.conf '[Service]' 'ExecStop=sleep 12'
   systemctl start kstrace
   systemctl stop kstrace || fail "systemctl stop did not wait for the recorder"
+  [ "$(systemctl show --value -p Result kstrace)" = success ] || fail "the recorder's stop timed out"
   rm -r /etc/systemd/system/kstrace.service.d
   systemctl daemon-reload
 
