@@ -112,6 +112,15 @@ fn a_slow_disk_is_found_behind_an_api_server_that_the_kubelet_outlived() {
 }
 
 #[test]
+fn a_unit_that_the_start_waits_for_is_not_blamed_for_starving_it() {
+    let timeline = export(&input("cloud-init-uses-the-cpus.kst"));
+    let mut findings = timeline["findings"].as_array().unwrap().iter();
+    let starved = findings.find(|finding| finding["id"] == "node-starved").unwrap();
+    assert_eq!(starved["severity"], "info", "{starved}");
+    assert_eq!(starved["fix"], "Give the node more of it.");
+}
+
+#[test]
 fn a_recording_from_before_workloads_gives_what_its_events_allow() {
     let late = input("workload-late.kst");
     let verdict = export(&late)["verdict"].to_string();

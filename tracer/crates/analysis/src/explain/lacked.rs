@@ -84,15 +84,16 @@ impl<'a> Shortage<'a> {
         &self,
         timeline: &Timeline<'a>,
         span: Span,
-        counts: impl Fn(&User) -> bool,
+        counts: impl Fn(&User, Span) -> bool,
     ) -> Option<(&'a User, usize)> {
-        let looks = timeline.parties.stalls(None, span).into_iter().map(|(_, stall)| {
-            stall.users.iter().filter(|user| user.resource == self.kind.resource())
+        let looks = timeline.parties.stalls(None, span).into_iter().map(|(event, stall)| {
+            let users = stall.users.iter().filter(|user| user.resource == self.kind.resource());
+            (users, Span::new(stall.since_ns, event.at_ns))
         });
         let (mut totals, mut count): (BTreeMap<&str, (&User, usize)>, usize) = Default::default();
-        for users in looks.filter(|users| users.clone().next().is_some()) {
+        for (users, look) in looks.filter(|(users, _)| users.clone().next().is_some()) {
             count += 1;
-            users.filter(|user| counts(user)).for_each(|user| {
+            users.filter(|user| counts(user, look)).for_each(|user| {
                 totals.entry(&user.comm).or_insert((user, 0)).1 += usize::from(user.percent)
             });
         }

@@ -201,7 +201,7 @@ impl<'a> Account<'a> {
             lacked::shortages(timeline, Some(&lead.party), span).find(|it| it.kind != Lack::Cpu)
         {
             let user = shortage
-                .largest_user(timeline, span, |user| user.party.as_ref() != Some(&lead.party))
+                .largest_user(timeline, span, |user, _| user.party.as_ref() != Some(&lead.party))
                 .filter(|(_, percent)| *percent >= 50 && shortage.limit().is_none());
             let user =
                 user.map(|user| format!("; {}", lacked::user(timeline, user))).unwrap_or_default();

@@ -8,7 +8,9 @@ use crate::{
     finding::{Finding, Link, Severity},
     limits::WARNING_DELAY,
     model::Timeline,
+    path::{Content, CriticalPath},
     text,
+    waits::Awaited,
 };
 
 rule!("node-starved", Pressure);
@@ -34,8 +36,8 @@ fn find<'a>(Case { timeline, path, .. }: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let of_run = Span::new(timeline.origin_ns(), span.end_ns);
     let limited =
         lacked::shortages(timeline, Some(&Party::Kubelet), of_run).find(|it| it.limit().is_some());
-    let of_node =
-        lacked::shortages(timeline, None, span).map(|shortage| of_node(timeline, &shortage, span));
+    let of_node = lacked::shortages(timeline, None, span)
+        .map(|shortage| of_node(timeline, path, &shortage, span));
     let mut findings: Vec<_> =
         limited.map(|it| of_kubelet(timeline, &it, of_run)).into_iter().chain(of_node).collect();
     findings.retain(|finding| finding.lost_ns() >= Some(WARNING_DELAY));
@@ -72,9 +74,21 @@ fn of_kubelet<'a>(timeline: &Timeline<'a>, shortage: &Shortage<'a>, span: Span) 
     }
 }
 
-fn of_node<'a>(timeline: &Timeline<'a>, shortage: &Shortage<'a>, span: Span) -> Finding<'a> {
-    let is_foreign = |user: &User| {
+/// A unit is part of the start while the start waits for it, but not as a daemon afterwards.
+fn is_awaited(path: &CriticalPath<'_>, name: &str, look: Span) -> bool {
+    let mut segments = path.segments.iter().filter(|segment| segment.span().touches(look));
+    segments.any(|it| matches!(it.content, Content::Wait(Awaited::Unit(unit)) if unit.name == name))
+}
+
+fn of_node<'a>(
+    timeline: &Timeline<'a>,
+    path: &CriticalPath<'a>,
+    shortage: &Shortage<'a>,
+    span: Span,
+) -> Finding<'a> {
+    let is_foreign = |user: &User, look: Span| {
         let is_own_party = match &user.party {
+            Some(Party::Unit(name)) if is_awaited(path, name, look) => true,
             Some(Party::Unit(name)) => timeline
                 .host
                 .history(name)
