@@ -121,6 +121,28 @@ fn a_unit_that_the_start_waits_for_is_not_blamed_for_starving_it() {
 }
 
 #[test]
+fn a_unit_is_blamed_for_what_it_takes_once_the_start_no_longer_waits_for_it() {
+    let fix_when_the_hog_is_in = |unit: &str| {
+        let mut timeline = export(&input("cloud-init-uses-the-cpus.kst"));
+        let mut events = timeline["events"].as_array_mut().unwrap().iter_mut();
+        let last_look = events.rfind(|event| event["users"].get(0).is_some()).unwrap();
+        last_look["users"] = serde_json::json!([{"resource": "cpu", "comm": "agent",
+            "party": {"kind": "unit", "name": unit}, "percent": 90}]);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, timeline.to_string()).unwrap();
+        let timeline = export(file.path());
+        let mut findings = list(&timeline, "findings").iter();
+        findings.find(|finding| finding["id"] == "node-starved").unwrap()["fix"].clone()
+    };
+    // At the last look, the start waits for cloud-config and is past cloud-init-local.
+    assert_eq!(fix_when_the_hog_is_in("cloud-config.service"), "Give the node more of it.");
+    assert_eq!(
+        fix_when_the_hog_is_in("cloud-init-local.service"),
+        "Run agent later, or with a lower weight."
+    );
+}
+
+#[test]
 fn a_recording_from_before_workloads_gives_what_its_events_allow() {
     let late = input("workload-late.kst");
     let verdict = export(&late)["verdict"].to_string();
