@@ -14,6 +14,10 @@ use rustix::process::Signal;
 
 use crate::support::{rig::*, *};
 
+fn is_log_followed(timeline: &serde_json::Value) -> bool {
+    list(timeline, "sources").iter().any(|it| it["name"] == "log" && it["available"] == true)
+}
+
 /// kstrace in new namespaces, where the console is the rig's file `dev/console`.
 fn with_own_console(rig: &Rig, unshare_flags: &[&str]) -> Command {
     fs::create_dir(rig.path("dev")).unwrap();
@@ -158,7 +162,7 @@ privileged! {
         let mut workload = rig.workload("--container-runtime-endpoint=@/cri.sock wait");
         let mut child = workload.stdin(Stdio::piped()).stderr(fs::File::create(rig.path("log")).unwrap()).spawn().unwrap();
         let source = |name: &str| list(&rig.so_far(), "sources").iter().find(|source| source["name"] == name).cloned();
-        eventually("the log being followed", || source("log").is_some_and(|log| log["available"] == true));
+        eventually("the log being followed", || is_log_followed(&rig.so_far()));
         let line = r#"E0102 15:04:05.000000 1 a.go:1] "Error syncing pod, skipping" err="CANARY ErrImagePull" pod="ns/web""#;
         fs::write(rig.path("log"), format!("{line}\n")).unwrap();
         eventually("the line", || !events(&rig.so_far(), "log").is_empty());
@@ -168,6 +172,31 @@ privileged! {
         child.wait().unwrap();
         let timeline = recorder.stop();
         assert_eq!(events(&timeline, "log")[0]["fields"], serde_json::json!({"pod": "ns/web", "reason": "ErrImagePull"}));
+    }
+
+    fn what_a_new_kubelet_logs_before_its_file_is_first_looked_at_is_kept() {
+        let rig = Rig::new();
+        let mut log = fs::File::create(rig.path("log")).unwrap();
+        let mut log_failure_of = |pod: &str| {
+            let now = stdout_of(Command::new("date").args(["-u", "+%m%d %T.%6N"]));
+            writeln!(log, r#"E{} 1 a.go:1] "Error syncing pod, skipping" err="ErrImagePull" pod="ns/{pod}""#, now.trim()).unwrap();
+        };
+        let recorder = rig.record("--no-api");
+        log_failure_of("of-the-kubelet-before");
+        // As on a starved node, the recorder gets its turn after the kubelet.
+        signal(&recorder.child, Signal::STOP);
+        let stderr = fs::File::options().append(true).open(rig.path("log")).unwrap();
+        let mut kubelet = rig.workload("say up wait").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
+        kubelet.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        log_failure_of("early");
+        signal(&recorder.child, Signal::CONT);
+        eventually("the log being followed", || is_log_followed(&rig.so_far()));
+        log_failure_of("later");
+        eventually("the later line", || events(&rig.so_far(), "log").iter().any(|line| line["fields"]["pod"] == "ns/later"));
+        drop(kubelet.stdin.take());
+        kubelet.wait().unwrap();
+        let pods: Vec<_> = events(&recorder.stop(), "log").iter().map(|line| line["fields"]["pod"].clone()).collect();
+        assert_eq!(pods, ["ns/early", "ns/later"]);
     }
 
     fn the_boot_recorder_that_gives_up_tells_the_console_prometheus_and_the_collector() {
@@ -194,6 +223,7 @@ privileged! {
         kubelet.args(rig.words("--kubeconfig=@/kubeconfig --healthz-port=0 open @/fifo wait"));
         let mut kubelet = kubelet.stdin(Stdio::piped()).stderr(fs::File::create(rig.path("log")).unwrap()).spawn().unwrap();
         eventually("the open", || !events(&export(&file), "call_pending").is_empty());
+        eventually("the log being followed", || is_log_followed(&export(&file)));
         // Ready, with a pod that keeps failing: the recording goes on without the probes.
         let lines = [
             r#""Successfully registered node" node="n""#,

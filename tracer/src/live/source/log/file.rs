@@ -17,6 +17,8 @@ use crate::live::source::{beat::Beat, clock, discovery::Kubelet, journal::past_r
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const SETTLED_INTERVAL: Duration = Duration::from_secs(1);
 const PAST_BYTES: u64 = 32 << 20;
+/// What a new kubelet may log before the first look, which comes late on a starved node.
+const HEAD_START_BYTES: u64 = 256 << 10;
 
 /// The lines of this boot, each with its time. A line gives no zone, but the last one was written when the file was.
 fn dated(lines: &[String], written_unix_ns: Nanos) -> Vec<Entry<'_>> {
@@ -38,30 +40,41 @@ fn dated(lines: &[String], written_unix_ns: Nanos) -> Vec<Entry<'_>> {
     entries.filter(|entry| entry.at_ns >= 0).collect()
 }
 
-/// Rebuilds a start that came before the recording, and the failures before that.
+/// Takes what the kubelet logged before the first look at its file. If it is older than the recording,
+/// that is its start, and the failures before that.
 fn read_back(
     reader: &Reader,
     (root, path): (&Root, &PathBuf),
     kubelet: &Kubelet,
     tail: &mut Tail,
 ) -> std::io::Result<()> {
-    let (mut lines, written) = (Vec::new(), root.find(path)?.metadata()?);
-    let mut before = usize::MAX;
+    let (mut lines, mut before) = (Vec::new(), usize::MAX);
     while std::mem::replace(&mut before, lines.len()) != lines.len()
         && lines.len() < PAST_BYTES as usize / 64
     {
         tail.lines(root, path, |line| lines.extend(reader.own(line).map(Into::into)))?;
     }
-    let now = clock::anchor();
+    let (written, now) = (root.find(path)?.metadata()?, clock::anchor());
     let entries = dated(&lines, clock::changed_ns(&written) - now.boot_ns + now.unix_ns);
-    let (earlier, own) = entries.split_at(
-        entries.iter().position(|it| it.at_ns >= kubelet.started_ns).unwrap_or(entries.len()),
-    );
-    past_runs::report(&reader.sink, past_runs::of(earlier.iter().copied(), &reader.sink));
+    let own = if is_older_than_recording(kubelet, reader) {
+        let (earlier, own) = entries.split_at(
+            entries.iter().position(|it| it.at_ns >= kubelet.started_ns).unwrap_or(entries.len()),
+        );
+        past_runs::report(&reader.sink, past_runs::of(earlier.iter().copied(), &reader.sink));
+        own
+    } else {
+        // A clock that is not yet set puts an earlier boot's lines in the future.
+        let is_earlier = |it: &Entry<'_>| !(kubelet.started_ns..=now.boot_ns).contains(&it.at_ns);
+        entries.rsplit(is_earlier).next().unwrap_or_default()
+    };
     for entry in own.iter().take_while(|it| it.at_ns <= kubelet.started_ns + START_WINDOW) {
         reader.take(entry.message, |_| entry.at_ns);
     }
     Ok(())
+}
+
+fn is_older_than_recording(kubelet: &Kubelet, reader: &Reader) -> bool {
+    kubelet.started_ns < reader.sink.began_ns()
 }
 
 pub async fn follow(
@@ -71,12 +84,10 @@ pub async fn follow(
     kubelet: Kubelet,
     pending: impl Sized,
 ) {
-    let is_late = kubelet.started_ns < reader.sink.began_ns();
-    let mut tail = Tail::from_last(if is_late { PAST_BYTES } else { 0 });
-    if is_late {
-        // A file that cannot be read says so below.
-        let _ = read_back(&reader, (&root, &path), &kubelet, &mut tail);
-    }
+    let is_late = is_older_than_recording(&kubelet, &reader);
+    let mut tail = Tail::from_last(if is_late { PAST_BYTES } else { HEAD_START_BYTES });
+    // A file that cannot be read says so below.
+    let _ = read_back(&reader, (&root, &path), &kubelet, &mut tail);
     drop(pending);
     let mut beat = Beat::of_this_runtime();
     loop {
