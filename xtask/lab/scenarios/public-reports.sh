@@ -92,6 +92,8 @@ kubelet_drop_in '[Unit]' StartLimitIntervalSec=300 StartLimitBurst=2 '[Service]'
 record report-runtime-too-late
 systemctl start kubelet
 reach "the unit gave up" 120 systemctl is-failed kubelet
+# A shorter outage is no warning.
+sleep 5
 systemctl start containerd
 answer containerd runtime-not-ready kubelet-restart-loop
 
