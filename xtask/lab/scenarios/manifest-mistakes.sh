@@ -49,8 +49,12 @@ reach "tsdb has started" 90 pod_started tsdb
 cp -a "$MANIFESTS" /run/manifests
 mount --bind /run/manifests "$MANIFESTS"
 sleep 1
+# One of them may be written just before a relist, but not both.
 static_pod late >"$MANIFESTS/late.yaml"
+sleep 2
+static_pod also-late >"$MANIFESTS/also-late.yaml"
 reach "late has started" 90 pod_started late
+reach "also-late has started" 90 pod_started also-late
 stop_recording
 umount "$MANIFESTS"
 logs=$(echo /var/log/pods/kube-system_tsdb-*)
