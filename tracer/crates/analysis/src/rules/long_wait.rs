@@ -103,7 +103,9 @@ fn judge<'a>(
         span
     };
     let leads = leads::of_wait(timeline, wait, asked);
-    let clues = links::follow(timeline, symptoms, &leads, is_endless, Some(asked));
+    // The status report runs on the kubelet's own timer, which no bystander holds up.
+    let beside = Some(asked).filter(|_| wait.awaited != Awaited::StatusReport);
+    let clues = links::follow(timeline, symptoms, &leads, is_endless, beside);
     let is_unusual = waited_ns >= NOTABLE_WAIT && clues.iter().any(is_unusual);
     if waited_ns < LONG_WAIT && !is_last_word && !is_unusual {
         return None;

@@ -7,8 +7,8 @@ mod noise;
 use std::collections::BTreeMap;
 
 use events::{
-    Container, ContainerState, Event, FileCall, Nanos, Party, Quote, SECOND, Span, Unit, errno,
-    paths,
+    Answer, Container, ContainerState, Event, FileCall, Nanos, Party, Quote, SECOND, Span, Unit,
+    errno, paths,
 };
 use foldhash::HashMap;
 
@@ -17,7 +17,10 @@ pub use self::{
     grade::{Grade, Trouble},
     noise::{Familiarity, Noise, learn},
 };
-use crate::{limits::LONG_WAIT, model::Timeline};
+use crate::{
+    limits::LONG_WAIT,
+    model::{Endpoint, Timeline},
+};
 
 /// A healthy kubelet's file calls never fail with these.
 const UNUSUAL_ERRNOS: [i32; 11] = [
@@ -96,6 +99,18 @@ impl<'a> History<'a> {
         self.sightings.push(Sighting { event, sign, since_ns: event.at_ns, count: 1 });
     }
 
+    /// An API server answers before it has made or loaded its roles, and refuses everyone until then.
+    /// A refusal that stopped by the time that it was ready was no more than that.
+    fn is_early_denial(&self, server: &Endpoint<'_>) -> bool {
+        let Some((first, last)) = self.sightings.first().zip(self.sightings.last()) else {
+            return false;
+        };
+        matches!(first.sign, Sign::Line(quote) if quote.text.contains("is forbidden: User"))
+            && server
+                .reached(first.since_ns, |state| state.answer == Answer::Ok)
+                .is_some_and(|ready| last.event.at_ns <= ready.at_ns)
+    }
+
     fn within(&self, party: &Party, span: Span) -> Option<Symptom<'a>> {
         let from = self.sightings.partition_point(|it| it.event.at_ns < span.start_ns);
         let to = self.sightings.partition_point(|it| it.event.at_ns <= span.end_ns);
@@ -123,7 +138,12 @@ impl<'a> Symptoms<'a> {
     pub fn of(timeline: &Timeline<'a>, noise: &Noise) -> Self {
         let mut symptoms = Self::default();
         for (party, quotes) in timeline.parties.all_quotes() {
-            symptoms.0.insert(party.clone(), of_lines(quotes, noise));
+            let mut histories = of_lines(quotes, noise);
+            if let (Party::Container(_), Some(server)) = (party, timeline.api_server()) {
+                let early = histories.iter_mut().filter(|it| it.is_early_denial(server));
+                early.for_each(|it| it.familiarity = Familiarity::Harmless);
+            }
+            symptoms.0.insert(party.clone(), histories);
         }
         symptoms.0.entry(Party::Kubelet).or_default().extend(of_calls(timeline));
         for (event, container) in timeline.cluster.containers.values().flatten() {
@@ -222,4 +242,42 @@ fn of_calls<'a>(timeline: &Timeline<'a>) -> impl Iterator<Item = History<'a>> {
     }
     histories.values_mut().for_each(|it| it.sightings.sort_by_key(|it| it.event.at_ns));
     histories.into_values()
+}
+
+#[cfg(test)]
+mod tests {
+    use events::{Kind, Level, scrub::Scrubber};
+
+    use super::*;
+    use crate::{Analysis, testing::Script};
+
+    #[test]
+    fn a_refusal_is_harmless_only_if_it_stops_when_the_server_is_ready() {
+        let party = Party::Container("c".into());
+        let refusal = Quote {
+            party: party.clone(),
+            tone: Level::Error,
+            text: Scrubber::default().scrub("no lock: x is forbidden: User \"a\" cannot get it"),
+            count: 1,
+            since_ns: 2 * SECOND,
+            topic: None,
+            pod: None,
+        };
+        for (status, last, familiarity) in [
+            (200, 8.0, Familiarity::Harmless),
+            (200, 12.0, Familiarity::Novel),
+            (500, 8.0, Familiarity::Novel),
+        ] {
+            let script = Script::default()
+                .answer(1.0, 403, "")
+                .add(2.0, Kind::Quote(Box::new(refusal.clone())))
+                .add(last, Kind::Quote(Box::new(refusal.clone())))
+                .answer(10.0, status, "")
+                .end(20.0);
+            let timeline = Analysis::of(&script.0, None).timeline;
+            let seen = Symptoms::of(&timeline, &Noise::default())
+                .of_party(&party, Span::new(0, 20 * SECOND));
+            assert_eq!(seen[0].traits.familiarity, familiarity, "{status} {last}");
+        }
+    }
 }
