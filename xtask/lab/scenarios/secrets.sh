@@ -25,14 +25,18 @@ kubelet_drop_in '[Unit]' {Wants,After}=prepare.service
 # shellcheck disable=SC2016 # the container expands it
 POD_EXTRA="env: [{name: GREETING, value: $(word)}]" host_pod teller /usr/bin/dash -c 'echo "fatal: no database for $GREETING or $0"; exit 3' \
   "$token" >"$MANIFESTS/teller.yaml"
-POD_EXTRA="env: [{name: GREETING, value: $(word)}]" host_pod absent /no/such/program "--password=$(word)" >"$MANIFESTS/absent.yaml"
+POD_EXTRA="env: [{name: GREETING, value: $(word)}]" host_pod absent /no/such/program "--password=$(word)" >/srv/absent.yaml
 record secrets
 systemctl start kubelet
 reach "a container is in back-off" 200 kubelet_logged 'CrashLoopBackOff.*teller'
+# Of two pods that fail, the earlier is the first cause.
+mv /srv/absent.yaml "$MANIFESTS"
+reach "the other is in back-off" 200 kubelet_logged 'CrashLoopBackOff.*absent'
 sleep 3
 stop_recording
 expect warnings blocked-before-kubelet container-crash-loop static-pod-stuck
 expect cause 'no+database'
+expect why 'no+such+file'
 
 kstrace why >output.why-now
 kstrace report secrets.kst >output.report

@@ -87,7 +87,7 @@ fn sentence(line: &Line) -> String {
         .into_iter()
         .chain(details)
         .chain(errors.map(|(_, error)| format!(": {error}")));
-    parts.collect::<String>().replace(RPC_WRAPPER, "").replace("\\\"", "\"")
+    parts.collect::<String>().replace(RPC_WRAPPER, "")
 }
 
 fn tone_of(line: &Line, topic: Option<Topic>) -> Level {

@@ -68,7 +68,7 @@ impl Tally {
     fn release(&mut self, party: &Party, scrubber: &Scrubber) -> Option<(Nanos, Quote)> {
         let Said { at_ns, tone, text, topic, pod, .. } = self.held.take()?;
         self.quoted = (self.count, at_ns);
-        let (count, since_ns, text) = (self.count, self.since_ns, scrubber.scrub(&text));
+        let (count, since_ns, text) = (self.count, self.since_ns, scrubber.scrub_nested(&text));
         Some((at_ns, Quote { party: party.clone(), tone, text, count, since_ns, topic, pod }))
     }
 

@@ -38,6 +38,14 @@ fn each_syntax_gives_its_message_and_error() {
 }
 
 #[test]
+fn an_error_within_an_error_keeps_its_end() {
+    let found = quotes([
+        r#"E0102 15:04:05.250000 1 a.go:1] "It broke" err="with Error: \"exec: \\\"/a\\\": no such file\"""#,
+    ]);
+    assert_eq!(found[0].1, r#"It broke: with Error: "exec: "/a": no such file""#);
+}
+
+#[test]
 fn an_error_on_the_next_lines_joins_its_message() {
     let found =
         quotes([r#"E0102 15:04:05.250000 1 a.go:1] "It broke" err=<"#, "\tthe", "\tcause", " >"]);

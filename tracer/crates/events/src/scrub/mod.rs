@@ -74,6 +74,11 @@ impl Scrubber {
         Scrubbed(shorten(&self.mask(text)))
     }
 
+    /// An error that may quote others. Its escapes show where each value ends, so they go last.
+    pub fn scrub_nested(&self, text: &str) -> Scrubbed {
+        Scrubbed(shorten(&self.mask(text).replace("\\\"", "\"")))
+    }
+
     /// The text at its whole length, for a field that holds a name or a path.
     pub fn mask(&self, text: &str) -> String {
         let mut masks = self.masks_by_shape(text);

@@ -160,7 +160,8 @@ impl<'t> Name<'t> {
     }
 
     fn previous_word(&self) -> &str {
-        self.before.strip_suffix(' ').and_then(|text| text.rsplit(' ').next()).unwrap_or_default()
+        let lead = self.before.strip_suffix(' ').unwrap_or_default();
+        lead.rsplit([' ', '"']).next().unwrap_or_default()
     }
 
     fn follows(&self, words: &[&str]) -> bool {
@@ -299,7 +300,8 @@ impl<'t> Name<'t> {
         let bare = word.trim_matches(PUNCTUATION);
         let is_password = self.secrecy == Secrecy::Password && forms::is_word(self.word);
         let is_secret = if forms::is_word(bare) {
-            let is_last = words.next().is_none_or(|next| FAILURES.has(next));
+            let is_last =
+                words.next().is_none_or(|next| FAILURES.has(next.trim_matches(PUNCTUATION)));
             let is_known = ERROR_OPENERS.has(bare)
                 || FAILURES.has(bare)
                 || ARGUMENTS.has(bare)

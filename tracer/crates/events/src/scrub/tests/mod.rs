@@ -31,6 +31,32 @@ fn a_cause_stays_readable() {
     assert!(changed.is_empty(), "{}", changed.join("\n"));
 }
 
+/// As the kubelet quotes another's error within its own.
+fn nested(text: &str) -> String {
+    format!(
+        "failed to \"Start\" with Error: \"{}\"",
+        text.replace('\\', r"\\").replace('"', "\\\"")
+    )
+}
+
+#[test]
+fn a_cause_stays_readable_within_another_error() {
+    for text in rows(include_str!("causes.txt")).map(nested) {
+        assert_eq!(*Scrubber::default().scrub_nested(&text), text.replace("\\\"", "\""));
+    }
+}
+
+#[test]
+fn a_secret_is_masked_within_another_error() {
+    // A shell's trace is known only at the start of a line.
+    for row in rows(include_str!("secrets.txt")).filter(|row| embedded::trace(row).is_none()) {
+        let text = nested(&row.replace(['«', '»', '‹', '›'], ""));
+        let out = Scrubber::default().scrub_nested(&text).0;
+        let around: String = nested(row).split(['«', '»']).step_by(2).collect();
+        assert!(between(row, '«', '»').all(|it| survivor(it, &around, &out).is_none()), "{out}");
+    }
+}
+
 #[test]
 fn each_form_of_secret_is_masked_and_its_surroundings_stay() {
     let mut wrong = Vec::new();
