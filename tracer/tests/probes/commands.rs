@@ -165,8 +165,8 @@ privileged! {
         let mut child = workload.stdin(Stdio::piped()).stderr(fs::File::create(rig.path("log")).unwrap()).spawn().unwrap();
         let source = |name: &str| list(&rig.so_far(), "sources").iter().find(|source| source["name"] == name).cloned();
         eventually("the log being followed", || is_log_followed(&rig.so_far()));
-        let line = r#"E0102 15:04:05.000000 1 a.go:1] "Error syncing pod, skipping" err="CANARY ErrImagePull" pod="ns/web""#;
-        fs::write(rig.path("log"), format!("{line}\n")).unwrap();
+        let line = r#""Error syncing pod, skipping" err="CANARY ErrImagePull" pod="ns/web""#;
+        fs::write(rig.path("log"), klog('E', line)).unwrap();
         eventually("the line", || !events(&rig.so_far(), "log").is_empty());
         assert!(source("cri").unwrap()["reason"].to_string().contains("cri.sock"));
         assert!(source("api").unwrap()["reason"].to_string().contains("--no-api"));
@@ -235,7 +235,7 @@ privileged! {
             r#""Error syncing pod, skipping" err="ErrImagePull" pod="ns/web" podUID="998cbd26-216b-4b32-bf6a-9b80694b8e6b""#,
             r#""Error syncing pod, skipping" err="ImagePullBackOff" pod="ns/web" podUID="998cbd26-216b-4b32-bf6a-9b80694b8e6b""#,
         ];
-        fs::write(rig.path("log"), lines.map(|line| format!("I0102 15:04:05.000000 1 a.go:1] {line}\n")).concat()).unwrap();
+        fs::write(rig.path("log"), lines.map(|line| klog('I', line)).concat()).unwrap();
         let detached_ns = || events(&export(&file), "source_status").iter().find(|status| status["reason"].to_string().contains("detached")).and_then(|status| status["at_ns"].as_i64());
         eventually("the probes detached", || detached_ns().is_some());
         fs::write(rig.path("fifo"), "").unwrap();

@@ -48,7 +48,7 @@ fn inspected(rig: &Rig, kind: &str, subject: &str) -> Value {
 
 fn fatal(rig: &Rig, error: &str) {
     let mut log = File::options().append(true).open(rig.path("log")).unwrap();
-    writeln!(log, "F0101 00:00:00.000000 1 a.go:1] {error}").unwrap();
+    log.write_all(klog('F', error).as_bytes()).unwrap();
 }
 
 /// A runtime with a static pod, a DaemonSet's pod in kube-system, and an application. Each has one

@@ -155,6 +155,12 @@ pub fn kubeconfig(server: &str) -> String {
     )
 }
 
+/// A line as the kubelet would log it now. kstrace dates a line by its stamp, so that cannot be fixed.
+pub fn klog(level: char, text: &str) -> String {
+    let now = humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();
+    format!("{level}{}{} {} 1 a.go:1] {text}\n", &now[5..7], &now[8..10], &now[11..26])
+}
+
 /// Waits for something that another process brings about.
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     for _ in 0..1200 {
