@@ -3,7 +3,7 @@
 use events::EventId;
 
 use super::{
-    clues, faults, known, names,
+    clues, details, faults, known, names,
     steps::{self, Step},
     waits,
 };
@@ -112,7 +112,7 @@ impl<'a> Cause<'a> {
             links.push(link(subject(effect), what, ids(&effect.evidence)));
         }
         if !matches!(finding.fault, Fault::Symptom) {
-            let details = faults::details(finding, timeline);
+            let details = details::details(finding, timeline);
             let is_repeat = details.is_empty();
             let what = if links.is_empty() && !is_repeat {
                 details

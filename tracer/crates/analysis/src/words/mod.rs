@@ -5,6 +5,7 @@ mod cause;
 mod clues;
 pub mod cluster;
 mod coverage;
+mod details;
 mod exits;
 mod faults;
 pub mod known;
