@@ -29,6 +29,7 @@ pub struct Sample {
     pub is_announced: bool,
     /// Fewer of its checks fail than in the answer before.
     pub is_recovering: bool,
+    pub has_timed_out: bool,
     pub took: Nanos,
     pub cpu: Nanos,
 }
@@ -39,6 +40,7 @@ pub struct Pace {
     failures: u32,
     /// The next pause for a remote server that serves.
     serving_pause: Nanos,
+    previous_took: Nanos,
     previous_cpu: Nanos,
 }
 
@@ -48,6 +50,7 @@ impl Pace {
             fast_since: is_starting.then_some(now_ns),
             failures: 0,
             serving_pause: if is_starting { 2 * SLOW } else { RARE },
+            previous_took: 0,
             previous_cpu: 0,
         }
     }
@@ -64,9 +67,13 @@ impl Pace {
 
     /// The pause after a request. `jitter` is from 0 to 1.
     pub fn pause(&mut self, now_ns: Nanos, sample: Sample, jitter: f64) -> Nanos {
-        let Sample { good, is_denied, is_local, is_announced, is_recovering, took, cpu } = sample;
+        let Sample { good, is_denied, is_local, is_announced, is_recovering, .. } = sample;
         let good = good || (is_denied && !is_local);
-        // The lesser of two, so that one TLS handshake does not count.
+        // A timeout was rest enough, and the CPU spent meanwhile went to other endpoints.
+        let (took, cpu) = if sample.has_timed_out { (0, 0) } else { (sample.took, sample.cpu) };
+        // The lesser of two, so that one TLS handshake, or one wait for a server to begin serving,
+        // does not count.
+        let took = std::mem::replace(&mut self.previous_took, took).min(took);
         let cpu = std::mem::replace(&mut self.previous_cpu, cpu).min(cpu);
         if good {
             self.failures = 0;
@@ -109,6 +116,7 @@ mod tests {
         is_local: true,
         is_announced: false,
         is_recovering: false,
+        has_timed_out: false,
         took: 0,
         cpu: 0,
     };
@@ -116,11 +124,8 @@ mod tests {
 
     #[test]
     fn fast_polling_ends_after_five_minutes_however_often_the_kubelet_restarts() {
-        let mut pace = Pace::new(0, true);
-        assert_eq!(
-            pace.pause(SECOND, Sample { took: MILLISECOND, ..FAILED }, 0.0),
-            29 * MILLISECOND
-        );
+        let (mut pace, quick) = (Pace::new(0, true), Sample { took: MILLISECOND, ..FAILED });
+        assert_eq!([(); 2].map(|()| pace.pause(SECOND, quick, 0.0)), [FAST, 29 * MILLISECOND]);
         pace.kubelet_started(299 * SECOND);
         assert_eq!(pace.pause(300 * SECOND, FAILED, 0.0), SLOW);
     }
@@ -136,8 +141,17 @@ mod tests {
     #[test]
     fn a_slow_server_gets_a_rest_unless_it_is_recovering() {
         let (mut pace, slow) = (Pace::new(0, true), Sample { took: 3 * SECOND, ..FAILED });
-        assert_eq!(pace.pause(0, slow, 0.0), SLOW);
+        assert_eq!([(); 3].map(|()| pace.pause(0, slow, 0.0)), [FAST, SLOW, SLOW]);
         assert_eq!(pace.pause(0, Sample { is_recovering: true, ..slow }, 0.0), FAST);
+    }
+
+    #[test]
+    fn a_server_that_has_not_begun_serving_is_never_left_unwatched() {
+        let first_answer = Sample { took: 3 * SECOND, cpu: 20 * MILLISECOND, ..FAILED };
+        let timeout = Sample { has_timed_out: true, took: 5 * SECOND, ..first_answer };
+        let mut pace = Pace::new(0, true);
+        let pauses = [timeout, timeout, first_answer].map(|sample| pace.pause(0, sample, 0.0));
+        assert_eq!(pauses, [FAST; 3]);
     }
 
     #[test]

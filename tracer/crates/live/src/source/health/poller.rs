@@ -105,6 +105,7 @@ impl Poller {
                 is_local: !is_remote,
                 is_announced,
                 is_recovering: (1..failed_before).contains(&self.failed_checks()),
+                has_timed_out: answer == Answer::Timeout,
                 took: now_ns - sent_ns,
                 cpu: clock::thread_cpu() - cpu_before,
             };
