@@ -7,6 +7,7 @@ mod load;
 mod logs;
 mod node;
 mod peers;
+mod placement;
 mod reading;
 mod recording;
 mod table;
@@ -38,6 +39,7 @@ enum Part {
     Opens,
     Execs,
     Node,
+    Placement,
     Recordings,
     Full,
     Pods,
@@ -106,6 +108,7 @@ fn measure(shell: &Shell, kstrace: PathBuf, stand_in: &Path, only: &[Part]) -> R
             Part::Opens => peers::compare(bench, &mut table),
             Part::Execs => peers::execs(bench, &mut table),
             Part::Node => node::measure(shell, bench, stand_in, &mut table),
+            Part::Placement => placement::measure(bench, &mut table),
             Part::Recordings => recording::measure(bench, &mut table)
                 .and_then(|files| reading::measure(bench, &files, &mut table)),
             Part::Full => full::measure(shell, bench, &mut table),

@@ -53,14 +53,9 @@ impl Tracer {
     pub fn start(bench: &Bench, tool: Tool, load: &mut Load, name: &str) -> Result<Self> {
         let (output, pid) = (bench.path(name), load.pid());
         let _ = fs::remove_file(&output);
-        let mut command = match tool {
-            Tool::Kstrace => Command::new(&bench.kstrace),
-            peer => Command::new(format!("{peer:?}").to_lowercase()),
-        };
+        let mut command = Command::new(format!("{tool:?}").to_lowercase());
         match tool {
-            Tool::Kstrace => {
-                command.args(["record", "--pid", &pid, "-o"]).arg(&output).stderr(Stdio::piped())
-            }
+            Tool::Kstrace => return Self::record(bench, load, name, []),
             Tool::Opensnoop => command
                 .args(["--timestamp", "--extended-fields", "--pid", &load.outer_pid])
                 .stdout(File::create(&output)?),
@@ -72,24 +67,38 @@ impl Tracer {
                 .args(["-q", "-f", "-ttt", "-T", "-e", "trace=openat", "-p", &pid, "-o"])
                 .arg(&output),
         };
-        if tool != Tool::Kstrace {
-            command.stderr(Stdio::null());
-        }
-        let began = Instant::now();
-        let mut child = command.spawn().with_context(|| format!("cannot run {tool:?}"))?;
-        let mut tracer = Self {
-            tool,
-            said: child.stderr.take().map(BufReader::new),
-            child,
-            output,
-            launch: Duration::ZERO,
-        };
-        if tool == Tool::Kstrace {
+        Self::launch(tool, command.stderr(Stdio::null()), output, |peer| peer.await_peer(load))
+    }
+
+    /// Starts kstrace, with more flags.
+    pub fn record(
+        bench: &Bench,
+        load: &Load,
+        name: &str,
+        flags: impl IntoIterator<Item = String>,
+    ) -> Result<Self> {
+        let output = bench.path(name);
+        let _ = fs::remove_file(&output);
+        let mut command = Command::new(&bench.kstrace);
+        command.args(["record", "--pid", &load.pid(), "-o"]).arg(&output).args(flags);
+        Self::launch(Tool::Kstrace, command.stderr(Stdio::piped()), output, |tracer| {
             let line = tracer.next_line()?;
             ensure!(line == "kstrace: recording\n", "{line}");
-        } else {
-            tracer.await_peer(load)?;
-        }
+            Ok(())
+        })
+    }
+
+    fn launch(
+        tool: Tool,
+        command: &mut Command,
+        output: PathBuf,
+        await_ready: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Self> {
+        let began = Instant::now();
+        let mut child = command.spawn().with_context(|| format!("cannot run {tool:?}"))?;
+        let said = child.stderr.take().map(BufReader::new);
+        let mut tracer = Self { tool, said, child, output, launch: Duration::ZERO };
+        await_ready(&mut tracer)?;
         tracer.launch = began.elapsed();
         Ok(tracer)
     }
