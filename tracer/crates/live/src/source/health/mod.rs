@@ -1,5 +1,6 @@
 //! Times health endpoints: the kubelet's, its static pods', its API server's, and any named by hand.
 
+mod meter;
 mod pace;
 pub mod poller;
 #[cfg(test)]

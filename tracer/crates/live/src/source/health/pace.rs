@@ -69,7 +69,7 @@ impl Pace {
     pub fn pause(&mut self, now_ns: Nanos, sample: Sample, jitter: f64) -> Nanos {
         let Sample { good, is_denied, is_local, is_announced, is_recovering, .. } = sample;
         let good = good || (is_denied && !is_local);
-        // A timeout was rest enough, and the CPU spent meanwhile went to other endpoints.
+        // A timeout was rest enough, and says nothing of what an answer costs.
         let (took, cpu) = if sample.has_timed_out { (0, 0) } else { (sample.took, sample.cpu) };
         // The lesser of two, so that one TLS handshake, or one wait for a server to begin serving,
         // does not count.

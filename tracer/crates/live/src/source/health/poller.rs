@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use super::{
     Target,
+    meter::Meter,
     pace::{MAX_BACK_OFF, Pace, Sample},
 };
 use crate::source::{
@@ -83,7 +84,7 @@ impl Poller {
         let (mut last_answer, mut is_relay) = (None, false);
         loop {
             watch_broke.mark_unchanged();
-            let (sent_ns, cpu_before) = (clock::now(), clock::thread_cpu());
+            let (sent_ns, meter) = (clock::now(), Meter::start());
             let failed_before = self.failed_checks();
             let answer = self.poll().await;
             let good = answer == Answer::Ok;
@@ -107,7 +108,7 @@ impl Poller {
                 is_recovering: (1..failed_before).contains(&self.failed_checks()),
                 has_timed_out: answer == Answer::Timeout,
                 took: now_ns - sent_ns,
-                cpu: clock::thread_cpu() - cpu_before,
+                cpu: meter.stop(),
             };
 
             if good {
